@@ -1,0 +1,44 @@
+"""What every reader returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """An expression matrix with its names and labels.
+
+    Attributes
+    ----------
+    X : ndarray, memmap or sparse matrix of shape (n_samples, n_genes)
+        The values as the file has them. Missing values are NaN.
+    genes : ndarray of shape (n_genes,) or None
+        Gene ids, as text. They may repeat.
+    samples : ndarray of shape (n_samples,) or None
+        Sample names, as text.
+    symbols : ndarray of shape (n_genes,) or None
+        Gene symbols, where the file has them beside the ids.
+    y : ndarray of shape (n_samples,) or None
+        Class labels. A missing label is None or NaN.
+    notes : tuple of str
+        What the reader decided, set aside or left unmatched, one sentence each.
+    train : ndarray of bool of shape (n_samples,) or None
+        The training samples, for files that carry a split.
+    annotations : dict of str to ndarray of shape (n_samples,)
+        Every per-sample column of the file and the sample sheet, in the order of the rows of `X`.
+    """
+
+    X: Any
+    genes: NDArray[Any] | None = None
+    samples: NDArray[Any] | None = None
+    symbols: NDArray[Any] | None = None
+    y: NDArray[Any] | None = None
+    notes: tuple[str, ...] = ()
+    train: NDArray[Any] | None = None
+    annotations: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        samples, genes = self.X.shape
+        return f"Dataset({samples:,} samples x {genes:,} genes, {'un' * (self.y is None)}labelled)"
