@@ -2,5 +2,6 @@
 
 from gpusel.files.dataset import Dataset
 from gpusel.files.examples import example
+from gpusel.files.reader import read
 
-__all__ = ["Dataset", "example"]
+__all__ = ["Dataset", "example", "read"]

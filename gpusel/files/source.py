@@ -1,0 +1,54 @@
+"""Opening files, and naming them in errors."""
+
+import gzip
+import importlib
+import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+Bytes = bytes | mmap.mmap
+
+
+def extension(path: Path) -> str:
+    """The extension in lower case, ignoring a final .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def contents(path: Path) -> Bytes:
+    """The bytes of a file: mapped, or decompressed if it is gzipped."""
+    with path.open("rb") as file:
+        if file.peek(2)[:2] == b"\x1f\x8b":
+            return gzip.GzipFile(fileobj=file).read()
+        if path.stat().st_size == 0:  # Pipes too, which cannot be mapped.
+            return file.read()
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def optional(module: str, extra: str) -> ModuleType:
+    """Import a library that one of the extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f'this file needs {module}; run pip install ".[{extra}]" in the gpusel checkout'
+        ) from error
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a library raises on a bad file into one line that names the file."""
+    try:
+        yield
+    except (ImportError, MemoryError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # A panic in a Rust library is not an Exception.
+        if isinstance(error, OSError) and error.filename:
+            raise type(error)(f"{error.filename}: {error.strerror}") from error
+        reason = "".join(c if c.isprintable() else " " for c in str(error))[:1500]
+        if isinstance(error, UnicodeError):
+            reason = "it is not UTF-8 text; save it as UTF-8 (in Excel, CSV UTF-8)"
+        elif type(error) is not ValueError:
+            reason = f"it is damaged, cut short or not what its name says ({reason})"
+        raise ValueError(f"{path}: {reason}") from error

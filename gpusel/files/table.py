@@ -1,0 +1,185 @@
+"""Decide which rows and columns of a table are genes, samples and annotations."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusel.files import names
+from gpusel.files.cells import MISSING, as_index
+from gpusel.files.dataset import Dataset
+from gpusel.files.request import Request
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table as the file has it.
+
+    `values` holds the numeric columns and `columns` their headings. `text` pairs each other column with
+    its heading, and `by_column` holds the rows that describe the numeric columns.
+    """
+
+    values: NDArray[Any]
+    columns: NDArray[Any] | None
+    text: list[tuple[str, NDArray[Any]]]
+    by_column: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+
+def annotation_columns(header: NDArray[Any], request: Request) -> NDArray[np.bool_]:
+    """The columns whose heading says that they hold no expression values, even if they hold numbers."""
+    plain = names.plain(header)
+    known = f"{names.ANY_ID}|{names.GENE_FACT}|{names.LABEL}|{names.COVARIATE}|{names.SUMMARY}"
+    asked = [name for name in (request.label_column, request.gene_symbols) if name]
+    found = names.looks_like(plain, known) | names.among(plain, names.plain(asked))
+    if request.known_genes is not None and found.any():
+        found &= ~names.among(header, request.known_genes)
+    return found
+
+
+def holds_ids(header: NDArray[Any], first: Any, request: Request) -> bool:
+    """Whether a first column of numbers holds ids."""
+    cells = first.to_pylist()
+    if not header[0] or names.looks_like(first, r"0\d+").any():
+        return True
+    if not names.looks_like(first, r"\d+").all() or len(set(cells)) < 0.9 * len(cells):
+        return False
+    if request.sheet and len(header) > 1:
+        listed = names.among(header, request.sheet.cells)
+        if listed[1:].any():
+            return (
+                not listed[0]
+                and not names.among(names.loose(header[:1]), names.loose(request.sheet.cells))[0]
+            )
+    counts_rows = len(cells) > 3 and cells == [str(int(cells[0]) + i) for i in range(len(cells))]
+    return header[0].endswith(("ID", "Id", "_id", " id", ".id")) or (counts_rows and cells[0] in ("0", "1"))
+
+
+def to_dataset(table: Table, request: Request) -> Dataset:
+    """Turn the table so that samples are rows, and name everything."""
+    table, notes = _without_extras(table)
+    if not table.values.size:
+        raise ValueError("it has no columns of numbers; give an expression table")
+    genes_in = request.genes_in or _orientation(table, request)
+    ids = _id_column(table, request, genes_in)
+    rows = None if ids is None else table.text[ids][1]
+    others = [pair for i, pair in enumerate(table.text) if i != ids]
+    if not request.genes_in:
+        notes.append(f"Genes are in {genes_in}.")
+    if genes_in == "rows" and table.columns is not None and (empty := _empty_columns(table.values)).any():
+        notes.append(f"Empty columns were left out: {names.listing(table.columns[empty])}.")
+        table = _without_columns(table, empty)
+    if others:
+        kind = "samples" if genes_in == "rows" else "genes"
+        notes.append(f"Columns that are not {kind}: {names.listing((name for name, _ in others), 12)}.")
+    if genes_in == "columns":
+        symbols = pick_symbols(table.by_column, table.columns, request)
+        annotations = {name: column for name, column in table.text if name}
+        return Dataset(table.values, table.columns, rows, symbols, None, tuple(notes), None, annotations)
+    symbols = pick_symbols(dict(table.text if request.gene_symbols else others), rows, request)
+    return Dataset(table.values.T, rows, table.columns, symbols, None, tuple(notes), None, table.by_column)
+
+
+def pick_symbols(columns: Any, genes: NDArray[Any] | None, request: Request) -> NDArray[Any] | None:
+    """The symbols among the per-gene columns. A gene without one keeps its id."""
+    headings = [str(name) for name in columns]
+    if request.gene_symbols:
+        if (name := names.find_column(request.gene_symbols, headings)) is None:
+            have = names.listing(headings, 20) or "none"
+            raise ValueError(f"it has no gene column {request.gene_symbols!r}; its gene columns are {have}")
+    elif (found := names.headed(headings, names.SYMBOL)).any():
+        name = headings[found.argmax()]
+    else:
+        return None
+    symbols = np.array([str(symbol) for symbol in columns[name]], object)
+    return symbols if genes is None else np.where(names.among(symbols, [*MISSING, "---"]), genes, symbols)
+
+
+def _empty_columns(values: NDArray[Any]) -> NDArray[np.bool_]:
+    empty: NDArray[np.bool_] = np.isnan(values[:100]).all(0)
+    empty[empty] = np.isnan(values[:, empty]).all(0)
+    return empty
+
+
+def _without_columns(table: Table, dropped: NDArray[np.bool_]) -> Table:
+    columns = None if table.columns is None else table.columns[~dropped]
+    by_column = {name: row[~dropped] for name, row in table.by_column.items()}
+    return Table(table.values[:, ~dropped], columns, table.text, by_column)
+
+
+def _without_extras(table: Table) -> tuple[Table, list[str]]:
+    """Drop empty columns without a heading, and rows of totals."""
+    notes = []
+    if table.columns is not None and (unnamed := table.columns == "").any():
+        if (unnamed & ~_empty_columns(table.values)).any():
+            raise ValueError("a column of numbers has no heading; name it or remove it")
+        table = _without_columns(table, unnamed)
+    if table.text:
+        ids = table.text[0][1]
+        extra = np.zeros(len(ids), bool)
+        for end in (slice(8), slice(-8, None)):
+            extra[end] = names.looks_like(ids[end], f"{names.COUNTER}|(grand )?totals?:?|sum|mean|average")
+        if extra.any():
+            notes.append(f"Rows of totals were left out: {names.listing(ids[extra])}.")
+            values = table.values[as_index(~extra)]
+            values = values if values.flags.forc else values.copy("K")
+            table = replace(table, values=values, text=[(name, cells[~extra]) for name, cells in table.text])
+    return table, notes
+
+
+def _id_column(table: Table, request: Request, genes_in: str) -> int | None:
+    """The position among the text columns of the one that names the rows."""
+    usable = [
+        i
+        for i, (name, _) in enumerate(table.text)
+        if name != request.label_column
+        and not names.is_headed(name, f"{names.LABEL}|{names.COVARIATE}|{names.GENE_FACT}|{names.SUMMARY}")
+    ]
+    if genes_in == "columns":
+        usable = [i for i in usable if i == 0 or 2 * len(set(table.text[i][1])) > len(table.values)]
+    if len(usable) < 2:
+        return usable[0] if usable else None
+    if genes_in == "columns" and (sheet := request.sheet):
+        return max(usable, key=lambda i: names.among(table.text[i][1], sheet.cells).sum())
+    name, first = table.text[usable[0]]
+    counts_rows = not names.is_headed(name, names.GENE_ID) and list(first[:3]) in (list("012"), list("123"))
+    return usable[counts_rows]
+
+
+def _orientation(table: Table, request: Request) -> str:
+    """Where the genes are, by the strongest evidence that points one way."""
+    across = names.texts([] if table.columns is None else table.columns)
+    down = [names.texts(cells) for _, cells in table.text[:3]]
+    headings = [name for name, _ in table.text]
+
+    def lean(share: Any, least: float = 0.0) -> int:
+        """Positive if the names down the side have the larger share, negative if the headings do."""
+        side, top = max((share(cells) for cells in down), default=0), share(across) if len(across) else 0
+        return int(np.sign(float(side) - float(top))) if max(side, top) > least else 0
+
+    def evidence() -> Any:
+        """Positive for genes in rows."""
+        if (sheet := request.sheet) and len(sheet.rows[0]) > 1:
+            yield -lean(lambda ids: names.among(ids, sheet.cells).mean(), 0.25)
+            yield -lean(lambda ids: names.among(names.loose(ids), names.loose(sheet.cells)).mean(), 0.25)
+        if request.known_genes is not None:
+            yield lean(lambda ids: names.among(request.known_genes, ids).mean())
+        if request.label_column:
+            yield (request.label_column in table.by_column) - (request.label_column in headings)
+        yield lean(lambda ids: names.looks_like(ids[:50_000], names.GENE).any())
+        yield -lean(lambda ids: names.looks_like(ids[:1000], names.SAMPLE).mean(), 0.5)
+        yield bool(table.by_column) or names.headed(headings, f"{names.GENE_ID}|chr|length|strand").any()
+        yield -int(names.headed(headings, f"{names.SAMPLE_ID}|{names.LABEL}").any())
+        if sheet and len(sheet.rows[0]) > 1:
+            yield -lean(lambda ids: names.among(ids, sheet.cells).mean())
+            if len(across) and down:
+                raise ValueError(
+                    f"no name in {sheet.name} ({names.listing(row[0] for row in sheet.rows)}) is among its "
+                    f"columns ({names.listing(across)}) or rows ({names.listing(down[0])}); "
+                    "use the same names"
+                )
+
+    for vote in evidence():
+        if vote:
+            return "rows" if vote > 0 else "columns"
+    return request.orientation_by_size(table.values.shape)
