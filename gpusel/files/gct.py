@@ -27,7 +27,7 @@ def read(path: Path, request: Request) -> Dataset:
         data, request, path=path, start=top[1][1], id_columns=1 + gene_fields, label_rows=sample_fields
     )
     dataset = to_dataset(table, replace(request, genes_in="rows"))
-    if (len(table.values), np.count_nonzero(table.columns != "")) != (genes, samples):
+    if (len(table.values), int(np.count_nonzero(table.columns != ""))) != (genes, samples):
         raise ValueError(
             f"it declares {genes:,} genes and {samples:,} samples but has {dataset.X.shape[1]:,} and "
             f"{dataset.X.shape[0]:,}; fetch it again if it is cut short, or correct its second line"

@@ -45,4 +45,4 @@ def matrix_key(file: Any, request: Request) -> str:
 def _column(series: Any) -> NDArray[Any]:
     if isinstance(series.dtype, np.dtype) and series.dtype != object:
         return series.to_numpy()
-    return np.where(series.isna(), None, series.astype(object))
+    return series.astype(object).where(series.notna(), None).to_numpy()
