@@ -92,7 +92,8 @@ def call(name, real_function, function, args, kwargs):
         if given.get("kind") not in (None, "stable"):
             raise ValueError("kind can only be None or 'stable'")
         kwargs = kwargs if given.get("kind") else {**kwargs, "kind": "stable"}
-    if name in SYNCHRONISING or (name == "where" and len(given) == 1):
+    sized_by_values = (name == "where" and len(given) == 1) or isinstance(given.get("repeats"), ndarray)
+    if name in SYNCHRONISING or sized_by_values:
         synchronize()
     keep_order = "order" in given or name.endswith("_like") or name in ("asfortranarray", "astype", "copy")
     return run(function, args, kwargs, any_device=name in VIEWS, keep_order=keep_order)

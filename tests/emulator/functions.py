@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import sys
+import types
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class ufunc:
 
         def checked(*args, **kwargs):
             # The real method raises NotImplementedError for an unsupported ufunc before it uses an argument.
-            with contextlib.suppress(AttributeError, TypeError):
+            with contextlib.suppress(AttributeError, TypeError, ValueError):
                 real_method(*[None] * len(args))
             if name == "at":
                 args = (
@@ -52,11 +53,11 @@ class ufunc:
 def offer(name, real_module=real.cupy, module=np):
     """Return the stand-in for a name that a CuPy module shares with its NumPy twin."""
     theirs, ours = getattr(real_module, name), getattr(module, name)
-    if isinstance(theirs, real.cupy.ufunc) and isinstance(ours, np.ufunc):
+    if type(theirs) is real.cupy.ufunc:
         return ufunc(theirs, ours)
-    if theirs is ours or isinstance(theirs, int | float | None):
+    if theirs is ours or type(theirs) in (int, float):
         return theirs
-    if isinstance(theirs, type) or not callable(theirs):
+    if not callable(theirs) or isinstance(theirs, type):
         raise AttributeError(name)
 
     def function(*args, **kwargs):
@@ -140,33 +141,20 @@ def scatter(name):
     return lambda a, slices, value: offer(name).at(a, slices, value)
 
 
-class Generator:
+def _draws(generator, names):
     """NumPy's random numbers, which are not the ones that a device draws from the same seed."""
 
-    def __init__(self, real_class, generator):
-        self._real_class, self._generator = real_class, generator
+    def draw(name, *args, dtype=None, **kwargs):
+        drawn = run(getattr(generator, name), args, kwargs)
+        return drawn if dtype is None else drawn.astype(dtype)
 
-    def __getattr__(self, name):
-        real_method = getattr(self._real_class, name)
-        return functools.partial(_draw, real_method, getattr(self._generator, name), (self,))
-
-
-def _draw(real_function, function, bound, *args, **kwargs):
-    real.bind(real_function, *bound, *args, **kwargs)
-    dtype = kwargs.pop("dtype", None)
-    drawn = run(function, args, kwargs)
-    return drawn if dtype is None else drawn.astype(dtype)
+    return {name: functools.partial(draw, name) for name in names.split()}
 
 
-_random_state = np.random.RandomState()
+_MODERN = "integers poisson random standard_normal uniform"
+_LEGACY = "choice normal permutation poisson rand randint randn seed standard_normal uniform"
 RANDOM = {
-    "default_rng": lambda seed=None: Generator(real.cupy.random.Generator, np.random.default_rng(seed)),
-    "RandomState": lambda seed=None: Generator(real.cupy.random.RandomState, np.random.RandomState(seed)),
-    **{
-        name: functools.partial(_draw, getattr(real.cupy.random, name), getattr(_random_state, name), ())
-        for name in (
-            *("choice", "normal", "permutation", "poisson", "rand", "randint", "randn", "random", "seed"),
-            *("standard_normal", "uniform"),
-        )
-    },
+    "default_rng": lambda seed=None: types.SimpleNamespace(**_draws(np.random.default_rng(seed), _MODERN)),
+    "RandomState": lambda seed=None: types.SimpleNamespace(**_draws(np.random.RandomState(seed), _LEGACY)),
+    **_draws(np.random.RandomState(), f"{_LEGACY} random"),
 }

@@ -32,7 +32,7 @@ def _add_cupy():
         is_available=lambda: MACHINE.device_count > 0,
         get_default_memory_pool=lambda: pool,
         get_default_pinned_memory_pool=lambda: types.SimpleNamespace(free_all_blocks=lambda: None),
-        **_take(real.cupy, "__version__"),
+        **_take(real.cupy, "__version__ _environment"),
         **_take(functions, "array asarray asnumpy empty empty_like from_dlpack get_array_module ufunc"),
     )
     _module("cupy.linalg", twin=np.linalg)

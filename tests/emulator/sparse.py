@@ -70,6 +70,8 @@ class _Sparse:
         if name in ("__matmul__", "__rmatmul__", "dot") and self.format != "coo":
             self.sum_duplicates()  # CuPy does this to the caller's matrix
         matrix = _to_scipy(self)
+        if name not in ("sort_indices", "transpose") and not matrix.has_canonical_format:
+            matrix = matrix.copy()  # SciPy merges duplicates within the buffers; CuPy makes new ones
         with np.errstate(all="ignore"):
             result = getattr(matrix, name)(*_to_scipy(args), **kwargs)
         if name in IN_PLACE:

@@ -39,6 +39,8 @@ def sparse(machine):
         "xp.add.reduceat(x, xp.asarray([0, 2]), axis=0)",
         "xp.unique(x.round(), return_counts=True)[1]",
         "xp.count_nonzero(x)",
+        "xp.subtract.outer(x[0], x[1])",
+        "xp.random.default_rng(0).standard_normal((2, 3))",
         "xp.lib.stride_tricks.as_strided(x, (3, 2), (8, 8))",
         "np.sqrt(np.sum(abs(x), axis=1))",
     ],
@@ -139,7 +141,7 @@ def test_sparse_matrices_from_parts(cp, sparse):
     assert (matrix.indices.dtype, matrix.data.data.ptr) == (np.int32, data.data.ptr)
     assert not matrix.has_canonical_format
     matrix.sum_duplicates()
-    assert matrix.data.tolist() == [2]
+    assert (matrix.data.tolist(), data.tolist()) == ([2], [1, 1])
     with pytest.raises(ValueError, match="dtype"):
         sparse.csr_matrix((indices, indices, indptr))
 

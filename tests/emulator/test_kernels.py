@@ -49,7 +49,7 @@ def test_barriers_shuffles_and_both_kinds_of_shared_memory(cp, jit, machine):
         jit.syncthreads()
         total = staged[127 - t]
         for step in range(5):
-            total += jit.shfl_down_sync(ALL_LANES, total, 16 >> step)
+            total += jit.shfl_down_sync(ALL_LANES, total, np.uint32(16 >> step))
         if jit.laneid() == 0:
             partial[t // 32] = total
         jit.syncthreads()
