@@ -8,8 +8,9 @@ import types
 import numpy as np
 
 from . import real
-from .arrays import DLPACK_CUDA, call, ndarray, operands, poison, run, unwrap, unwrap_index, upload, wrap
+from .arrays import DLPACK_CUDA, ndarray
 from .machine import MACHINE
+from .values import call, flushing, operands, poison, run, unwrap, unwrap_index, upload, wrap
 
 # These answer on the host, from shapes, types and addresses.
 HOST_FUNCTIONS = {
@@ -25,7 +26,7 @@ class ufunc:
     def __call__(self, *args, **kwargs):
         for name in kwargs.keys() - {"out", "dtype", "casting"}:
             raise TypeError(f"Wrong arguments: CuPy's ufuncs take no `{name}`")
-        return run(self._function, operands(args), kwargs)
+        return run(flushing(self._function, self.real.nin), operands(args), kwargs)
 
     def __reduce__(self):
         return offer, (self.__name__,)

@@ -11,11 +11,12 @@ import numpy as np
 from cupyx.jit import _compile, _cuda_typerules, _cuda_types, _interface
 
 from . import real
-from .arrays import ndarray, on_current_device
+from .arrays import ndarray
 from .cuda import ATTRIBUTES
 from .functions import ufunc
 from .machine import MACHINE, KernelFault, Specialisation
 from .translate import Program
+from .values import on_current_device
 
 MAX_THREADS = ATTRIBUTES["MaxThreadsPerBlock"]
 MAX_SHARED = ATTRIBUTES["MaxSharedMemoryPerBlock"]

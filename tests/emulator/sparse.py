@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse
 
 from . import real
-from .arrays import unwrap, unwrap_index, upload, wrap
 from .cuda import synchronize
+from .values import unwrap, unwrap_index, upload, wrap
 
 REAL = real.MODULES["cupyx.scipy.sparse"]
 PARTS = {

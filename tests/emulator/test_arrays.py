@@ -87,6 +87,13 @@ def test_views_share_memory_and_transfers_do_not(cp):
     assert np.isnan(cp.empty(3).get()).all()
 
 
+def test_float32_subnormals_read_as_zero_but_survive_copies(cp):
+    x = cp.asarray([1e-40], np.float32)
+    assert [(x > 0).item(), cp.sqrt(x).item(), x.max().item(), x.astype(float).item()] == [0, 0, 0, 0]
+    assert x.astype(np.float32)[[0]].item() > 0
+    assert (cp.asarray([1e-310]) > 0).item()
+
+
 def test_transfers_and_synchronisations_are_counted(cp, machine):
     x = cp.asarray(X)
     total = (x * 2).sum()
