@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-# Headings, as `plain` spells them. None of these is a gene symbol.
-_ID = "(ids?|names?|no|number)"
+# Headings, as `plain` spells them.
+_ID = "(id|names?|no|number)"
 SYMBOL = "(gene|hgnc|mgi)?symbols?|(external)?genenames?|featurename"
 GENE_ID = (
     f"{SYMBOL}|(genes?|probes?|probeset|features?|transcript|protein|mirna|locus){_ID}?|idref|targetid"

@@ -7,11 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpusel.files import names
-from gpusel.files.cells import MISSING, NUMBER, not_a_number
 from gpusel.files.dataset import Dataset
 from gpusel.files.request import Request
-from gpusel.files.table import Table, annotation_columns, to_dataset
+from gpusel.files.table import Table, annotation_columns, refuse_numbers_as_text, to_dataset
 
 _BATCH = 256  # Columns converted by one call into Arrow.
 
@@ -34,8 +32,7 @@ def read(path: Path, request: Request) -> Dataset:
     for i in [*index, *(i for i in np.flatnonzero(~numeric).tolist() if i not in index)]:
         cells = table.column(i).cast(pa.string()).fill_null("").to_numpy()
         text.append(("" if header[i].startswith("__index_level_") else header[i], cells))
-        if len(text) > 1 and i not in index and not annotation_columns(header[i : i + 1], request)[0]:
-            _refuse_numbers(header[i], cells, text[0][1])
+    refuse_numbers_as_text(text[max(len(index), 1) :], text, request)
     kept = np.flatnonzero(numeric)
     single = all(types[i] == pa.float32() for i in kept)
     values = np.empty((table.num_rows, len(kept)), np.float32 if single else np.float64, order="F")
@@ -51,13 +48,3 @@ def read(path: Path, request: Request) -> Dataset:
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         list(pool.map(copy, range(0, len(kept), step)))
     return to_dataset(Table(values, header[numeric], text), request)
-
-
-def _refuse_numbers(name: str, cells: np.ndarray, rows: np.ndarray) -> None:
-    """A column of numbers stored as text, as one stray word makes it, must not pass for an annotation."""
-    present = ~names.among(cells, MISSING)
-    words = present & ~names.looks_like(cells, NUMBER)
-    if 2 * words.sum() < present.sum():
-        if words.any():
-            raise not_a_number(cells[words.argmax()], rows[words.argmax()], name)
-        raise ValueError(f"column {name!r} holds numbers as text; store it as numbers or remove it")

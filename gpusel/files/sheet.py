@@ -72,7 +72,7 @@ def read_sheet(path: Path) -> Sheet:
 
 
 def _cls_labels(data: Bytes) -> list[str]:
-    """Labels in a CLS file are class names, numbers from 0, or other marks in the order of the names."""
+    """Labels in a CLS file are class names, or other marks that first appear in the order of the names."""
     rows = [line.replace("#", " ", 1).split() for *_, line in lines(data)]
     if len(rows) < 3 or not rows[0] or not rows[0][0].isdigit():
         raise ValueError(
@@ -86,11 +86,12 @@ def _cls_labels(data: Bytes) -> list[str]:
     marks = list(dict.fromkeys(labels))
     if set(marks) <= set(classes):
         return labels
-    for first in (0, 1):
-        numbers = [str(first + i) for i in range(len(classes))]
-        if set(marks) <= set(numbers):
-            marks = numbers
-            break
+    # GenePattern takes a number as a position among the names; GSEA goes by first appearance.
+    if all(mark.isdigit() for mark in marks) and marks != sorted(marks, key=int):
+        raise ValueError(
+            f"its labels appear in the order {names.listing(marks)}, which can name the classes in two ways; "
+            "write the class names on its third line"
+        )
     if len(marks) != len(classes):
         raise ValueError(f"it names {len(classes)} classes and uses {len(marks)}; correct its second line")
     named = dict(zip(marks, classes, strict=True))
@@ -99,6 +100,12 @@ def _cls_labels(data: Bytes) -> list[str]:
 
 def match(sheet: Sheet, samples: NDArray[Any] | None, count: int) -> tuple[Columns, list[str]]:
     """The sheet's columns in the order of the samples, and notes on the match."""
+    if samples is not None and len(set(samples)) > 2:
+        across, down = sheet.rows[0], [row[0] for row in sheet.rows]
+        if names.among(samples, across if len(across) > 1 else down).all():
+            raise ValueError(
+                "it needs one row a sample, with the name in one column and the label in another"
+            )
     if samples is None or len(sheet.rows[0]) == 1:
         if count not in sheet.sizes:
             raise ValueError(

@@ -1,15 +1,19 @@
 """Decide which rows and columns of a table are genes, samples and annotations."""
 
+import re
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpusel.files import names
-from gpusel.files.cells import MISSING, as_index
+from gpusel.files.cells import MISSING, NUMBER, as_index, not_a_number
 from gpusel.files.dataset import Dataset
 from gpusel.files.request import Request
+
+TextColumns = list[tuple[str, NDArray[Any]]]
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class Table:
 
     values: NDArray[Any]
     columns: NDArray[Any] | None
-    text: list[tuple[str, NDArray[Any]]]
+    text: TextColumns
     by_column: dict[str, NDArray[Any]] = field(default_factory=dict)
 
 
@@ -31,7 +35,10 @@ def annotation_columns(header: NDArray[Any], request: Request) -> NDArray[np.boo
     plain = names.plain(header)
     known = f"{names.ANY_ID}|{names.GENE_FACT}|{names.LABEL}|{names.COVARIATE}|{names.SUMMARY}"
     asked = [name for name in (request.label_column, request.gene_symbols) if name]
-    found = names.looks_like(plain, known) | names.among(plain, names.plain(asked))
+    found = names.looks_like(plain, known)
+    # Deep in a wide table, a short word such as y or run is a gene.
+    found[12:-12] &= ~names.looks_like(plain[12:-12], ".{1,3}") if found[12:-12].any() else False
+    found |= names.among(plain, names.plain(asked))
     if request.known_genes is not None and found.any():
         found &= ~names.among(header, request.known_genes)
     return found
@@ -52,7 +59,19 @@ def holds_ids(header: NDArray[Any], first: Any, request: Request) -> bool:
                 and not names.among(names.loose(header[:1]), names.loose(request.sheet.cells))[0]
             )
     counts_rows = len(cells) > 3 and cells == [str(int(cells[0]) + i) for i in range(len(cells))]
-    return header[0].endswith(("ID", "Id", "_id", " id", ".id")) or (counts_rows and cells[0] in ("0", "1"))
+    return bool(re.search(r"[a-z_ .]I[Dd]$|[_ .]id$", header[0])) or (counts_rows and cells[0] in ("0", "1"))
+
+
+def refuse_numbers_as_text(suspects: TextColumns, text: TextColumns, request: Request) -> None:
+    """Values that a few stray words have made a text column must not pass for an annotation."""
+    known = annotation_columns(np.array([name for name, _ in suspects], object), request)
+    for name, cells in compress(suspects, ~known):
+        present = ~names.among(cells, MISSING)
+        words = present & ~names.looks_like(cells, NUMBER)
+        if 2 * words.sum() < present.sum():
+            if words.any():
+                raise not_a_number(cells[words.argmax()], text[0][1][words.argmax()], name)
+            raise ValueError(f"column {name!r} holds numbers as text; store it as numbers or remove it")
 
 
 def to_dataset(table: Table, request: Request) -> Dataset:
@@ -108,7 +127,7 @@ def _without_columns(table: Table, dropped: NDArray[np.bool_]) -> Table:
 
 
 def _without_extras(table: Table) -> tuple[Table, list[str]]:
-    """Drop empty columns without a heading, and rows of totals."""
+    """Drop rows and columns that have neither a name nor values, and rows of totals."""
     notes = []
     if table.columns is not None and (unnamed := table.columns == "").any():
         if (unnamed & ~_empty_columns(table.values)).any():
@@ -121,6 +140,9 @@ def _without_extras(table: Table) -> tuple[Table, list[str]]:
             extra[end] = names.looks_like(ids[end], f"{names.COUNTER}|(grand )?totals?:?|sum|mean|average")
         if extra.any():
             notes.append(f"Rows of totals were left out: {names.listing(ids[extra])}.")
+        nameless = np.flatnonzero(ids == "")
+        extra[nameless] = np.isnan(table.values[nameless]).all(1)
+        if extra.any():
             values = table.values[as_index(~extra)]
             values = values if values.flags.forc else values.copy("K")
             table = replace(table, values=values, text=[(name, cells[~extra]) for name, cells in table.text])
@@ -136,12 +158,21 @@ def _id_column(table: Table, request: Request, genes_in: str) -> int | None:
         and not names.is_headed(name, f"{names.LABEL}|{names.COVARIATE}|{names.GENE_FACT}|{names.SUMMARY}")
     ]
     if genes_in == "columns":
-        usable = [i for i in usable if i == 0 or 2 * len(set(table.text[i][1])) > len(table.values)]
+        # A column with repeats holds classes, unless it is headed as the names.
+        usable = [
+            i
+            for i in usable
+            if len(set(table.text[i][1])) > 0.9 * len(table.values)
+            or names.is_headed(table.text[i][0], f"|{names.ANY_ID}")
+            or (request.sheet and names.among(table.text[i][1], request.sheet.cells).all())
+        ]
     if len(usable) < 2:
         return usable[0] if usable else None
     if genes_in == "columns" and (sheet := request.sheet):
         return max(usable, key=lambda i: names.among(table.text[i][1], sheet.cells).sum())
     name, first = table.text[usable[0]]
+    if names.is_headed(name, names.SYMBOL):  # Ids tell genes apart better, wherever their column is.
+        return next((i for i in usable if names.is_headed(table.text[i][0], "geneid|ensembl.*")), usable[0])
     counts_rows = not names.is_headed(name, names.GENE_ID) and list(first[:3]) in (list("012"), list("123"))
     return usable[counts_rows]
 
@@ -165,7 +196,8 @@ def _orientation(table: Table, request: Request) -> str:
         if request.known_genes is not None:
             yield lean(lambda ids: names.among(request.known_genes, ids).mean())
         if request.label_column:
-            yield (request.label_column in table.by_column) - (request.label_column in headings)
+            yield request.label_column in table.by_column
+            yield -(names.find_column(request.label_column, headings) is not None)
         yield lean(lambda ids: names.looks_like(ids[:50_000], names.GENE).any())
         yield -lean(lambda ids: names.looks_like(ids[:1000], names.SAMPLE).mean(), 0.5)
         yield bool(table.by_column) or names.headed(headings, f"{names.GENE_ID}|chr|length|strand").any()

@@ -22,10 +22,13 @@ def parse(
     """What `cells.parse` gives, or None if the table is one for `cells.parse` to read or refuse."""
     if body.end - body.start < MIN_BYTES or len(numeric) > MAX_COLUMNS or not find_spec("polars"):
         return None
+    if len(missing) > 1 or not numeric.any():
+        return None
     import polars as pl
 
     mapped = path and not isinstance(body.data, bytes) and not body.data[body.end :].strip()
-    schema = {str(i): pl.Float64 if is_number else pl.String for i, is_number in enumerate(numeric)}
+    numbers = {str(i) for i in np.flatnonzero(numeric)}
+    schema = {name: pl.Float64 if name in numbers else pl.String for name in map(str, range(len(numeric)))}
     try:
         frame = pl.read_csv(
             path if mapped else body.data[body.start : body.end],
@@ -33,27 +36,20 @@ def parse(
             has_header=False,
             separator=body.separator,
             schema=schema,
-            null_values=missing or None,
+            null_values=dict.fromkeys(numbers, missing[0]) if missing else None,
             glob=False,
         )
     except pl.exceptions.PolarsError:
         return None
-    columns = frame.get_columns()
-    text = [column for column, is_number in zip(columns, numeric, strict=True) if not is_number]
-    numbers = [column for column, is_number in zip(columns, numeric, strict=True) if is_number]
-    # polars takes NA for a missing name, and fills blank and short lines with nulls.
+    text = [frame[name] for name in schema if name not in numbers]
+    # polars keeps comments, and fills blank and short lines with nulls.
     if not text or text[0].null_count() or text[0].str.starts_with("#").any():
         return None
-    values = np.empty((frame.height, len(numbers)), order="F")
-
-    def copy(position: int) -> None:
-        values[:, position] = numbers[position].to_numpy()
-
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        if columns[-1].null_count():
+    if frame[:, -1].null_count():
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
             separators = sum(pool.map(lambda block: body.count(body.separator, block), body.blocks()))
-            if separators != frame.height * (frame.width - 1):
-                return None
-        list(pool.map(copy, range(len(numbers))))
+        if separators != frame.height * (frame.width - 1):
+            return None
+    values = frame.drop([column.name for column in text]).to_numpy(order="fortran", writable=True)
     arrays = (column.fill_null("").to_arrow().cast(pa.string()) for column in text)
     return values, [pc.utf8_trim_whitespace(array) for array in arrays]

@@ -54,7 +54,7 @@ def _folder(path: Path) -> tuple[Any, ...]:
     text = contents(matrices[0])[:]
     if b"\0" in text or not text.endswith(b"\n"):
         text = text.replace(b"\0", b"?") + b"\n"  # Either can crash SciPy's parser.
-    X = sparse.csr_matrix(mmread(io.BytesIO(text)).T)
+    X = sparse.csr_matrix(mmread(io.BytesIO(text), spmatrix=False).T)
     return X, barcodes, features[0], features[:2][-1], features[2] if len(features) > 2 else None
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpusel.files import cells, names, tall
@@ -13,7 +14,7 @@ from gpusel.files.cells import MISSING, NUMBER, Body
 from gpusel.files.layout import find_layout
 from gpusel.files.request import Request
 from gpusel.files.source import Bytes
-from gpusel.files.table import Table, annotation_columns, holds_ids
+from gpusel.files.table import Table, annotation_columns, holds_ids, refuse_numbers_as_text
 
 HEAD_BYTES = 1 << 19
 _ANY_NUMBER = rf"{NUMBER}|[+\-\x{{2212}}]?\d[\d.,' \x{{a0}}\x{{202f}}]*(e[+-]?\d+|%)?"
@@ -58,7 +59,7 @@ def parse_table(
     seen = head.filter((absent & numeric).ravel()).unique().to_pylist()
     fast = None if comma or body.separator == " " else tall.parse(body, path, numeric, [w for w in seen if w])
     values, text = fast or cells.parse(body, numeric, comma)
-    return Table(
+    table = Table(
         values,
         columns=header[numeric] if has_header else None,
         text=[
@@ -67,6 +68,9 @@ def parse_table(
         ],
         by_column={name: row[numeric] for name, row in by_column.items()},
     )
+    if not id_columns:
+        refuse_numbers_as_text(table.text[0 if numeric[0] else 1 :], table.text, request)
+    return table
 
 
 def _head(body: Body) -> Any:
@@ -119,8 +123,8 @@ def _is_header(first: list[str], head: Any, request: Request) -> bool:
 
 def _has_decimal_comma(numbers: pa.Array, separator: str) -> bool:
     """Whether the numbers are written as 1,5. Refuses those that may have a thousands separator."""
-    commas = numbers.filter(names.looks_like(numbers, ".*,.*"))
-    points = numbers.filter(names.looks_like(numbers, r".*\..*"))
+    commas = numbers.filter(pc.match_substring(numbers, ","))
+    points = numbers.filter(pc.match_substring(numbers, "."))
     comma = len(commas) > len(points)
     marked = commas if comma else points
     if comma != (separator == ";") and len(marked):

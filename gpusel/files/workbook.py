@@ -14,7 +14,7 @@ def as_text(path: Path) -> tuple[bytes, tuple[str, ...]]:
     calamine = optional("python_calamine", "excel")
     with path.open("rb") as file:
         book = calamine.load_workbook(file)
-    sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
     sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     text = io.StringIO()
     csv.writer(text, delimiter="\t").writerows(map(_cell, row) for row in sheet.to_python())

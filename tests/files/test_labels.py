@@ -34,7 +34,7 @@ def test_labels_with_spaces(labelled):
     assert list(labelled("B cell\nB cell\nT cell\nT cell\n").y) == ["B cell"] * 2 + ["T cell"] * 2
 
 
-@pytest.mark.parametrize(("marks", "y"), [("1 1 0 0", "bbaa"), ("b b a a", "bbaa"), ("p p q q", "aabb")])
+@pytest.mark.parametrize(("marks", "y"), [("0 1 1 0", "abba"), ("b b a a", "bbaa"), ("p p q q", "aabb")])
 def test_cls(labelled, marks, y):
     assert list(labelled(f"4 2 1\n#a b\n{marks}\n", "y.cls").y) == list(y)
 
@@ -54,6 +54,9 @@ def test_unmatched_samples_are_unlabelled_and_reported(labelled):
         ("sample,group\ns1,ctl\ns2,Ctl\ns3,b\ns4,b\n", {}, "only in case"),
         ("id,p,q\ns1,a,c\ns2,a,d\ns3,b,c\ns4,b,d\n", {}, r"'p' \('a', 'b'\); 'q' \('c', 'd'\)"),
         ("id,group\ns1,a\ns2,a\ns3,b\ns4,b\n", {"label_column": "gruop"}, "did you mean 'group'"),
+        ("4 2 1\n# a b\n1 1 0 0\n", {"name": "y.cls"}, "in two ways"),
+        ("sample,s1,s2,s3,s4\ngroup,a,a,b,b\n", {}, "one row a sample"),
+        ("s1\ns2\ns3\ns4\n", {}, "one row a sample"),
         ("a\na\nb\n", {"genes_in": "rows"}, "3 labels for 4 samples"),
         ("a\na\nb\nb\nb\n", {"genes_in": "rows"}, "5 labels for 4 samples"),
     ],
@@ -82,3 +85,8 @@ def test_a_row_of_classes_is_not_a_gene(write, row, y):
 def test_names_that_r_has_changed(write):
     data = read(write("X1.a,X2.b\nu,1,2\nv,3,4\n"), labels=write("id,group\n2-b,q\n1-a,p\n", "s.csv"))
     assert list(data.y) == ["p", "q"]
+
+
+def test_a_first_column_of_classes_does_not_name_the_samples(write):
+    data = read(write("dx,u,v\nAML,1,2\nALL,3,4\nALL,5,6\n"), label_column="DX")
+    assert list(data.y) == ["AML", "ALL", "ALL"] and data.samples is None

@@ -20,7 +20,7 @@ def check(data, frame):
 
 
 def peer(name, **options):
-    return pd.read_csv(real(name), index_col=0, float_precision="round_trip", **options)
+    return pd.read_csv(real(name), index_col=0, dtype=object, **options)
 
 
 def test_gct_with_cls():
@@ -44,7 +44,7 @@ def test_files_from_r_in_different_orders():
     check(data, peer("counts.rpkm"))
     sheet = peer("mouse_exp_design.csv").loc[data.samples]
     assert list(data.y) == list(sheet["celltype"])
-    assert list(data.annotations["replicate"]) == list(sheet["replicate"])
+    assert list(data.annotations["replicate"]) == list(sheet["replicate"].astype(int))
 
 
 def test_mov10():

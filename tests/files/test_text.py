@@ -35,6 +35,7 @@ SAVED = {
         )
     ),
     "empty column": CLEAN.replace("\n", ",\n").replace("c,\n", "c,comments\n"),
+    "nameless empty row": CLEAN + ",NA,NA,\n",
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -138,3 +139,20 @@ def test_symbols(write):
     assert list(read(path, gene_symbols="alias").symbols) == ["p53", "q"]
     with pytest.raises(ValueError, match="no gene column 'hugo'"):
         read(path, gene_symbols="hugo")
+
+
+def test_ids_are_preferred_to_symbols_in_any_order(write):
+    data = read(write("a,symbol,gene_id\n1.5,TP53,e1\n2,MYC,e2\n"))
+    assert list(data.genes) == ["e1", "e2"] and list(data.symbols) == ["TP53", "MYC"]
+
+
+def test_words_at_the_top_of_a_column_do_not_drop_it(write, monkeypatch):
+    monkeypatch.setattr(text, "HEAD_BYTES", 1)
+    with pytest.raises(ValueError, match="'ND' in row 'g', column 'b'"):
+        read(write("gene,a,b\n" + "g,1,ND\n" * 3 + "h,1,2\n" * 9))
+
+
+def test_genes_named_like_headings_are_kept(write):
+    genes = ["BID", "IDS", *(f"g{i}" for i in range(15)), "y", "run", *(f"h{i}" for i in range(15))]
+    rows = [",".join(map(str, range(i, i + len(genes)))) for i in (5, 9, 2)]
+    assert list(read(write("\n".join([",".join(genes), *rows])), genes_in="columns").genes) == genes
