@@ -1,0 +1,1 @@
+"""The loops over the matrix: one protocol (`protocol.py`) and its `numpy`, `cpu` and `cuda` backends."""

@@ -1,0 +1,81 @@
+"""Helpers that treat NumPy and CuPy arrays alike, without importing CuPy."""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy or CuPy array."""
+
+
+def on_device(array: object) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(array, cupy.ndarray)
+
+
+def namespace(array: Array) -> Any:
+    """The module, NumPy or CuPy, that works on this array."""
+    return sys.modules["cupy"] if on_device(array) else np
+
+
+def to_host(array: Array) -> Array:
+    return array.get() if on_device(array) else array
+
+
+def to_float64(array: Array) -> Array:
+    """An exact float64 copy."""
+    result = array.astype(np.float64)
+    if on_device(array) and array.dtype == np.float32:
+        # CuPy flushes float32 subnormals to zero, so those are rebuilt from their bits.
+        xp, bits = namespace(array), array.view(np.int32)
+        small = (bits & 0x7FFFFF) * xp.where(bits < 0, -(2.0**-149), 2.0**-149)
+        return xp.where(result == 0, small, result)
+    return result
+
+
+def comparison_type(dtype: np.dtype[Any]) -> Any:
+    """The float type in which kernels compare values of this dtype: float32 where that is exact."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+def round_up(edges: Array, dtype: Any) -> Array:
+    """The least `dtype` values at or above float64 `edges`, so that `x >= edge` keeps its answer."""
+    if dtype == np.float64:
+        return np.ascontiguousarray(edges)
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = edges.astype(np.float32, order="C")
+    bits = rounded.view(np.int32)
+    bits += (rounded < edges) * ((bits >> 31) | 1)
+    return rounded
+
+
+def flatten(block: Array) -> tuple[Array, int, int]:
+    """The memory under a 2-D array with no negative stride: a 1-D view, its row step and its column step."""
+    row_step, column_step = (stride // block.itemsize for stride in block.strides)
+    span = (block.shape[0] - 1) * row_step + (block.shape[1] - 1) * column_step + 1
+    flat = namespace(block).lib.stride_tricks.as_strided(block, (span,), (block.itemsize,))
+    return flat, row_step, column_step
+
+
+def owners(indptr: Array, count: int) -> Array:
+    """For each of `count` entries, the segment of `indptr` that holds it."""
+    xp = namespace(indptr)
+    if xp is np:
+        return np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+    return xp.searchsorted(indptr[1:], xp.arange(count, dtype=indptr.dtype), side="right")
+
+
+def concatenated_ranges(starts: Array, stops: Array) -> tuple[Array, Array]:
+    """The positions `starts[i] .. stops[i]` one after another, and where each range begins among them."""
+    xp = namespace(starts)
+    indptr = xp.zeros(len(starts) + 1, dtype=np.int64)
+    indptr[1:] = xp.cumsum(stops - starts)
+    count = int(indptr[-1])
+    return xp.arange(count) + (starts - indptr[:-1])[owners(indptr, count)], indptr
+
+
+def beside(array: Array) -> AbstractContextManager[object]:
+    """A context in which new CuPy arrays land on the device that holds this one."""
+    return sys.modules["cupy"].cuda.Device(array.device.id) if on_device(array) else nullcontext()

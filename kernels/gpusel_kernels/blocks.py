@@ -1,0 +1,126 @@
+"""A block is a samples x genes piece of the matrix: a 2-D array or a `Sparse`, on the host or a device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpusel_kernels.arrays import Array, concatenated_ranges, namespace, owners
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """Compressed sparse storage. A *line* is a gene if `by_gene` (CSC) and a sample otherwise (CSR).
+
+    Kernels rely on `indptr` running from 0 to `len(data)`, and on each line's indices rising strictly.
+    """
+
+    data: Array
+    indices: Array
+    indptr: Array
+    shape: tuple[int, int]
+    by_gene: bool
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.data.dtype
+
+    @property
+    def size(self) -> int:
+        """The number of stored values."""
+        return len(self.data)
+
+    @property
+    def nbytes(self) -> int:
+        return self.data.nbytes + self.indices.nbytes + self.indptr.nbytes
+
+    @property
+    def T(self) -> "Sparse":
+        return replace(self, shape=self.shape[::-1], by_gene=not self.by_gene)
+
+    @property
+    def n_lines(self) -> int:
+        return self.shape[self.by_gene]
+
+    @property
+    def line_length(self) -> int:
+        return self.shape[not self.by_gene]
+
+    def holding(self, data: Array, indices: Array, indptr: Array, line_length: int | None = None) -> "Sparse":
+        """Other lines, in the same orientation."""
+        shape = (len(indptr) - 1, self.line_length if line_length is None else line_length)
+        return Sparse(data, indices, indptr, shape[::-1] if self.by_gene else shape, self.by_gene)
+
+    def lines(self, first: int, last: int) -> "Sparse":
+        """Lines `first .. last`, sharing their values with this block."""
+        if last - first == self.n_lines:
+            return self
+        indptr = self.indptr[first : last + 1]
+        start, stop = int(indptr[0]), int(indptr[-1])
+        return self.holding(self.data[start:stop], self.indices[start:stop], indptr - start)
+
+    def take_lines(self, lines: Array) -> "Sparse":
+        entries, indptr = concatenated_ranges(self.indptr[lines], self.indptr[lines + 1])
+        return self.holding(self.data[entries], self.indices[entries], indptr)
+
+    def coordinates(self) -> tuple[Array, Array]:
+        """The sample and the gene of each stored value."""
+        lines = owners(self.indptr, self.size)
+        return (self.indices, lines) if self.by_gene else (lines, self.indices)
+
+
+Block: TypeAlias = Array | Sparse
+
+
+def values_of(block: Block) -> Array:
+    """The array that holds a block's values."""
+    return block.data if isinstance(block, Sparse) else block
+
+
+def with_values(block: Block, values: Array) -> Block:
+    return replace(block, data=values) if isinstance(block, Sparse) else values
+
+
+def map_arrays(block: Block, function: Callable[[Array], Array]) -> Block:
+    """Apply a function, such as a transfer, to every array of a block."""
+    if isinstance(block, Sparse):
+        return block.holding(function(block.data), function(block.indices), function(block.indptr))
+    return function(block)
+
+
+def spread(block: Block, vector: Array, axis: int) -> Array:
+    """A per-sample (`axis` 0) or per-gene (1) vector, lined up with `values_of(block)`."""
+    if not isinstance(block, Sparse):
+        return vector if axis else vector[:, None]
+    return vector[owners(block.indptr, block.size) if axis == block.by_gene else block.indices]
+
+
+def stored_by_gene(block: Block) -> bool:
+    """Whether a gene's values lie next to each other in memory."""
+    if isinstance(block, Sparse):
+        return block.by_gene
+    return bool(block.shape[0] > 1 and abs(block.strides[0]) < abs(block.strides[1]))
+
+
+def take_genes(block: Block, genes: Array) -> Block:
+    """A copy of some columns, which must be in rising order."""
+    if not isinstance(block, Sparse):
+        return block[:, genes] if stored_by_gene(block) else block.take(genes, axis=1)
+    if block.by_gene:
+        return block.take_lines(genes)
+    xp = namespace(block.data)
+    position = xp.zeros(block.shape[1], dtype=np.int32)
+    position[genes] = xp.arange(1, len(genes) + 1, dtype=np.int32)
+    entries = xp.flatnonzero((position > 0)[block.indices])
+    indices = position[block.indices[entries]] - 1
+    indptr = xp.searchsorted(entries, block.indptr.astype(entries.dtype))
+    return block.holding(block.data[entries], indices, indptr, len(genes))
+
+
+def densify(block: Block) -> Array:
+    if not isinstance(block, Sparse):
+        return block
+    dense = namespace(block.data).zeros(block.shape, dtype=block.dtype)
+    dense[block.coordinates()] = block.data
+    return dense

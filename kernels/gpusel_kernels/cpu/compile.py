@@ -1,0 +1,46 @@
+"""How the CPU kernels are compiled, and how arrays are handed to them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from gpusel_kernels.arrays import Array
+from gpusel_kernels.blocks import Sparse
+from gpusel_kernels.threads import worthwhile
+
+index = np.uint64
+"""Kernels index with unsigned values, which spares numba's test for a negative index."""
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # no folder is writable, so each process compiles for itself
+        pass
+    return compiled
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    return numba.njit(forceinline=True, error_model="numpy")(function)
+
+
+def frozen(array: Array) -> Array:
+    """A contiguous read-only view: no kernel can write to it, and read-only input needs no second build."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def parts(block: Sparse) -> tuple[Array, Array, Array]:
+    return frozen(block.data), frozen(block.indices), frozen(block.indptr.astype(np.int64, copy=False))
+
+
+def balanced(ends: Array, threads: int) -> list[slice]:
+    """Share items among threads by weight, given the running total of the weights from 0."""
+    count = worthwhile(threads, int(ends[-1]))
+    inner = np.searchsorted(ends, np.arange(1, count) * int(ends[-1]) // count).tolist()
+    bounds = [0, *inner, len(ends) - 1]
+    return [slice(bounds[i], bounds[i + 1]) for i in range(count) if bounds[i] < bounds[i + 1]]

@@ -1,0 +1,51 @@
+"""Rank sums by class, from one sort of packed keys for each piece."""
+
+import numpy as np
+
+from gpusel_kernels.arrays import Array
+from gpusel_kernels.blocks import Block, Sparse
+from gpusel_kernels.groups import Groups
+from gpusel_kernels.keys import CLASS_BITS, GENE_SHIFT, ZERO, landmarks, value_bits, zero_ties
+from gpusel_kernels.numpy.pieces import PIECE, gene_spans, line_spans
+from gpusel_kernels.protocol import RankSums
+from gpusel_kernels.threads import parallel
+
+
+def rank_sums(block: Block, groups: Groups, out: RankSums, threads: int) -> None:
+    def run(genes: slice) -> None:
+        if isinstance(block, Sparse):
+            piece = block.lines(genes.start, genes.stop)
+            rows, columns = piece.coordinates()
+            kept = groups.codes[rows] >= 0
+            keys = _pack(piece.data[kept], columns[kept], groups.codes[rows[kept]])
+        else:
+            columns = np.arange(genes.stop - genes.start)
+            keys = _pack(block[groups.rows, genes], columns, groups.codes[groups.rows, None])
+        keys.sort()
+        _add_runs(keys, len(groups.rows), out.ranks[:, genes], out.ties[genes])
+
+    if isinstance(block, Sparse):
+        parallel(run, line_spans(block, PIECE), threads)
+    else:
+        parallel(run, gene_spans(block.shape[1], len(groups.rows), threads), threads)
+
+
+def _pack(values: Array, genes: Array, codes: Array) -> Array:
+    bits = value_bits(values).astype(np.int64)
+    field = np.where(bits < 0, -bits, bits + ZERO)
+    return (genes << GENE_SHIFT | field << CLASS_BITS | codes).ravel()
+
+
+def _add_runs(keys: Array, n_samples: int, ranks: Array, ties: Array) -> None:
+    marks = landmarks(keys, len(ties))
+    first, zeros_start, zeros_stop, last = marks
+    starts = np.flatnonzero(np.diff(keys >> CLASS_BITS, prepend=-1))
+    lengths = np.diff(starts, append=len(keys))
+    genes = keys[starts] >> GENE_SHIFT
+    signs = np.sign((keys[starts] >> CLASS_BITS & 0xFFFFFFFF) - ZERO)
+    implicit = n_samples - (last - first)
+    offsets = 2 * starts + lengths - (zeros_start + zeros_stop)[genes] + signs * implicit[genes]
+    slots = (keys & (2**CLASS_BITS - 1)) * len(ties) + (keys >> GENE_SHIFT)
+    ranks += np.bincount(slots, np.repeat(offsets, lengths), ranks.size).reshape(ranks.shape)
+    tied = (lengths * np.abs(signs)).astype(np.float64)
+    ties += np.bincount(genes, tied * tied * tied - tied, len(ties)) + zero_ties(marks, n_samples)

@@ -1,0 +1,67 @@
+"""What a backend supplies. Each of `numpy`, `cpu` and `cuda` is a package with these functions.
+
+A kernel gets a non-empty block on its own side (host or device), of a native integer type, float32 or
+float64, and at least one sample that takes part. It folds the block into C-contiguous accumulators on that
+side, so a matrix can arrive in any number of blocks. `Groups`, `shift` and `edges` are always on the host.
+"""
+
+from typing import NamedTuple, Protocol
+
+from gpusel_kernels.arrays import Array
+from gpusel_kernels.blocks import Block, Sparse
+from gpusel_kernels.groups import Groups
+
+
+class Ranges(NamedTuple):
+    """Accumulators of shape (genes,)."""
+
+    low: Array
+    """float64: the least value, skipping NaN and counting implicit zeros."""
+    high: Array
+    missing: Array
+    """int32: the number of NaN."""
+    flushed: Array
+    """int32: non-zero if the backend read a float32 subnormal as 0; pass it float64 blocks instead."""
+
+
+class Tally(NamedTuple):
+    """Accumulators whose last axes are (classes, genes)."""
+
+    above: Array
+    """int32 (edges, classes, genes): how many values are at or above each edge."""
+    sums: Array
+    """float64 (powers, classes, genes): the sum of `x - shift` and, if there are two powers, of its square."""
+
+
+class RankSums(NamedTuple):
+    ranks: Array
+    """float64 (classes, genes): the sum of twice the midranks, each taken about the midrank of zero."""
+    ties: Array
+    """float64 (genes,): the sum of `t**3 - t` over the runs of `t` equal values."""
+
+
+class Kernels(Protocol):
+    def ranges(self, block: Block, groups: Groups, out: Ranges, threads: int) -> None: ...
+
+    def tally(
+        self, block: Block, groups: Groups, shift: Array, edges: Array, out: Tally, threads: int
+    ) -> None:
+        """Count and sum by class. `shift` (genes,) and `edges` (edges, genes) are float64.
+
+        A sparse block adds only how its stored values differ from zeros: `(x >= edge) - (0 >= edge)`.
+        The shift of a gene with implicit zeros must be 0.
+        """
+
+    def rank_sums(self, block: Block, groups: Groups, out: RankSums, threads: int) -> None:
+        """Rank whole genes, at most `RANK_GENES`. A sparse block is stored by gene or comes from `cut`."""
+
+    def check_indices(self, block: Sparse, threads: int) -> tuple[bool, bool]:
+        """Whether every index is in range, and whether each line's rise strictly. `indptr` must be sound."""
+
+    def cut(self, block: Sparse, first: int, last: int, threads: int) -> Sparse:
+        """Copy positions `first .. last` of every line, in whichever orientation the backend prefers."""
+
+
+RANK_GENES = 2**15 - 1
+MAX_CLASSES = 2**16
+"""With `RANK_GENES`, leaves room for a gene, a 32-bit value and a class in one 64-bit sort key."""
