@@ -1,0 +1,38 @@
+"""gpusel picks the few informative genes out of tens of thousands, on CPUs and GPUs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gpusel.api import score as score
+    from gpusel.api import select as select
+    from gpusel.files import Dataset as Dataset
+    from gpusel.files import example as example
+    from gpusel.files import read as read
+    from gpusel.results import Scores as Scores
+    from gpusel.results import Selection as Selection
+
+__version__ = "0.1.0"
+
+# Each name loads its module on first use, so that `import gpusel` is quick.
+_HOMES = {
+    "Dataset": "files",
+    "Scores": "results",
+    "Selection": "results",
+    "example": "files",
+    "read": "files",
+    "score": "api",
+    "select": "api",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gpusel' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"gpusel.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,25 @@
+"""Checks of single arguments."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
+
+
+def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+    if (value is None or isinstance(value, str | Integral)) and value in choices:
+        return value
+    listed = [str(choice) for choice in choices]
+    near = get_close_matches(str(value).lower(), listed, n=1)
+    hint = f"Did you mean {near[0]!r}? " if near else ""
+    shown = ", ".join(listed[:20]) + (", ..." if len(listed) > 20 else "")
+    raise ValueError(f"Unknown {name} {value!r}. {hint}Choose from: {shown}.")
+
+
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if int(value) < least or (most is not None and int(value) > most):
+        allowed = f"at least {least}" if most is None else f"from {least} to {most}"
+        raise ValueError(f"{name} must be {allowed}, not {value}.")
+    return int(value)

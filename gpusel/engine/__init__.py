@@ -1,0 +1,1 @@
+"""Reductions over a matrix, wherever it is stored: source -> tiles -> steps -> kernels -> totals."""

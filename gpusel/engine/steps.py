@@ -1,0 +1,93 @@
+"""Changes to the values, made to a float64 copy of one tile at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from gpusel.engine.job import GENES, SAMPLES, Tile, Window
+from gpusel_kernels.arrays import Array, namespace, on_device, to_float64
+from gpusel_kernels.blocks import Block, Sparse, spread, stored_by_gene, values_of, with_values
+from gpusel_kernels.threads import parallel, spans
+
+_PIECE = 2**16
+
+
+class Step(Protocol):
+    def __call__(self, tile: Tile) -> None:
+        """Change the tile's float64 values in place. A zero must stay zero."""
+
+    def take(self, genes: Array) -> "Step":
+        """The same step for a subset of the genes."""
+
+
+@dataclass(frozen=True)
+class LogNormalize:
+    scale: Array
+    """For each sample, the target over its total."""
+
+    def __call__(self, tile: Tile) -> None:
+        values = values_of(tile.block)
+        xp = namespace(values)
+        values *= spread(tile.block, xp.asarray(self.scale[tile.window.rows]), SAMPLES)
+        xp.log1p(values, out=values)
+
+    def take(self, genes: Array) -> "LogNormalize":
+        return self
+
+
+@dataclass(frozen=True)
+class Fill:
+    values: Array
+    """For each gene, what takes the place of NaN."""
+
+    def __call__(self, tile: Tile) -> None:
+        values = values_of(tile.block)
+        xp = namespace(values)
+        fills = spread(tile.block, xp.asarray(self.values[tile.window.columns]), GENES)
+        xp.copyto(values, fills, where=xp.isnan(values))
+
+    def take(self, genes: Array) -> "Fill":
+        return Fill(self.values[genes])
+
+
+@dataclass(frozen=True)
+class Widen:
+    """Only the exact float64 copy."""
+
+    def __call__(self, tile: Tile) -> None:
+        pass
+
+    def take(self, genes: Array) -> "Widen":
+        return self
+
+
+def apply(steps: Sequence[Step], tile: Tile, threads: int) -> Tile:
+    """The tile after the steps. On the host they run on cache-sized pieces, in parallel."""
+    block, window = tile
+    values = values_of(block)
+    if on_device(values):
+        result = Tile(with_values(block, to_float64(values)), window)
+        for step in steps:
+            step(result)
+        return result
+    changed = with_values(block, np.empty_like(values, dtype=np.float64, subok=False))
+    axis = int(stored_by_gene(block))
+
+    def run(span: slice) -> None:
+        piece = _lines(changed, axis, span)
+        values_of(piece)[...] = values_of(_lines(block, axis, span))
+        inner = Window.whole(block.shape).along(axis, span).moved(window.rows.start, window.columns.start)
+        with np.errstate(all="ignore"):  # samples that are left out may hold anything
+            for step in steps:
+                step(Tile(piece, inner))
+
+    parallel(run, spans(block.shape[axis], _PIECE * block.shape[axis] // max(block.size, 1)), threads)
+    return Tile(changed, window)
+
+
+def _lines(block: Block, axis: int, span: slice) -> Block:
+    if isinstance(block, Sparse):
+        return block.lines(span.start, span.stop)
+    return block[:, span] if axis == GENES else block[span]

@@ -1,0 +1,52 @@
+"""A job together with what must happen to each tile first. This is what a source is asked to run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpusel.engine.backends import Backend
+from gpusel.engine.job import GENES, Job, Partial, Tile, Window
+from gpusel.engine.steps import Step, apply
+from gpusel_kernels.arrays import Array, namespace
+from gpusel_kernels.blocks import take_genes, values_of
+
+
+@dataclass(frozen=True)
+class Task:
+    job: Job
+    backend: Backend
+    steps: tuple[Step, ...] = ()
+    genes: Array | None = None
+    """If the job sees only some of the source's columns: which, in rising order."""
+
+    def scratch(self, n_genes: int, sparse: bool) -> float:
+        """Bytes of working memory for each value that a tile of the source stores."""
+        on_device = self.backend.name == "cuda"
+        each = self.job.scratch + bool(self.steps) * (48 if on_device else 8)
+        if self.genes is None:
+            return each
+        return each + 28 if sparse else (each + 8) * max(len(self.genes) / n_genes, 1 / 16)
+
+    def seen(self, window: Window) -> Window:
+        """A window of the source, in the job's own columns."""
+        if self.genes is None:
+            return window
+        ends = np.searchsorted(self.genes, [window.columns.start, window.columns.stop]).tolist()
+        return window.along(GENES, slice(*ends))
+
+    def run(self, tiles: Iterable[Tile], window: Window) -> Partial:
+        """Fold tiles that lie within `window` and are on the backend's side."""
+        partial = Partial.start(self.job.outputs(), self.seen(window), self.backend.xp)
+        for tile in tiles:
+            seen = self.seen(tile.window)
+            if not (seen.length(0) and seen.length(1)):
+                continue
+            if self.genes is not None:
+                columns = self.genes[seen.columns] - tile.window.columns.start
+                tile = Tile(take_genes(tile.block, namespace(values_of(tile.block)).asarray(columns)), seen)
+            if self.steps:
+                tile = apply(self.steps, tile, self.backend.threads)
+            partial.add(self.job, tile, self.backend)
+            del tile  # before the next one is read
+        return partial

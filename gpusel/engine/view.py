@@ -1,0 +1,103 @@
+"""A view is a source as a job sees it: on a backend, after some steps, and perhaps only some of its genes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpusel.engine.backends import Backend, choose_backend
+from gpusel.engine.job import SAMPLES, Job, Output, Tile, Totals, Window
+from gpusel.engine.source import LocalSource, Source
+from gpusel.engine.steps import Step
+from gpusel.engine.task import Task
+from gpusel_kernels.arrays import Array, to_float64
+from gpusel_kernels.blocks import densify
+
+_SPARSE_EFFORT = 3
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A source with whatever names came with it."""
+
+    source: Source
+    genes: Array | None = None
+    samples: Array | None = None
+    symbols: Array | None = None
+
+    def describe(self, axis: int, position: int) -> str:
+        """A sample or gene, as an error message names it."""
+        noun, place, names = ("gene", "column", self.genes) if axis else ("sample", "row", self.samples)
+        named = names is not None and names[position] != position
+        return f"{noun} {str(names[position])!r} ({place} {position})" if named else f"{noun} {position}"  # type: ignore[index]
+
+
+@dataclass(frozen=True)
+class View:
+    matrix: Matrix
+    backend: Backend
+    steps: tuple[Step, ...] = ()
+    genes: Array | None = None
+    """The columns of the source that are in view, in rising order; None for all."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        n_samples, n_genes = self.matrix.source.shape
+        return n_samples, n_genes if self.genes is None else len(self.genes)
+
+    def reduce(self, job: Job) -> Totals:
+        """One pass. The totals are on the backend's side, except that a Dask cluster returns host arrays."""
+        self.backend.require(job.output_bytes(Window.whole(self.shape)), "The result of one pass over X")
+        with self.backend.activate():
+            return self.matrix.source.run(Task(job, self.backend, self.steps, self.genes)).totals
+
+    def then(self, step: Step) -> "View":
+        return replace(self, steps=(*self.steps, step))
+
+    def take(self, genes: Array) -> "View":
+        """Only these genes, which must be in rising order. Nothing is read."""
+        if len(genes) == self.shape[1]:
+            return self
+        steps = tuple(step.take(genes) for step in self.steps)
+        return replace(self, steps=steps, genes=genes if self.genes is None else self.genes[genes])
+
+    def dense(self, genes: Array) -> Array:
+        """Some genes, in any order, as a float64 samples x genes array."""
+        distinct, positions = np.unique(genes, return_inverse=True)
+        values = self.take(distinct).reduce(_Gather(self.shape[0]))["values"]
+        with self.backend.activate():
+            return values if np.array_equal(distinct, genes) else values[:, positions]
+
+
+@dataclass
+class _Gather(Job):
+    n_samples: int
+    scratch = 24
+
+    def outputs(self) -> dict[str, Output]:
+        return {"values": Output((self.n_samples,))}
+
+    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
+        out["values"][tile.window[SAMPLES]] = to_float64(densify(tile.block))
+
+
+def open_view(
+    matrix: Matrix,
+    backend: str = "auto",
+    n_threads: int | None = None,
+    memory_limit: float | str | None = None,
+    devices: Sequence[int] | str | None = None,
+    effort: float = 1,
+) -> View:
+    """Choose a backend for a job that takes `effort` times as long as the default method, and check X."""
+    source = matrix.source
+    effort *= _SPARSE_EFFORT if source.sparse else 1
+    settings = backend, n_threads, memory_limit, devices
+    chosen = choose_backend(*settings, home=source.home, values=source.stored, effort=effort)
+    with chosen.activate():
+        source = source.opened(chosen)
+    if chosen.name == "cuda" and source.home is None and isinstance(source, LocalSource):
+        from gpusel.engine.on_gpus import OnGPUs
+
+        source = OnGPUs(source)
+    return View(replace(matrix, source=source), chosen)

@@ -1,0 +1,111 @@
+"""From what a caller passes as y to classes and their codes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpusel.checks import one_of
+from gpusel.inputs.matrix import Data, is_a
+from gpusel_kernels.arrays import Array, to_host
+from gpusel_kernels.groups import Groups
+from gpusel_kernels.protocol import MAX_CLASSES
+
+
+@dataclass(frozen=True)
+class Labels:
+    classes: Array
+    """The labels in use: sorted, or in category order."""
+    groups: Groups
+
+
+def per_sample(values: Any, data: Data, name: str = "y") -> Any:
+    """One value for each sample, from a sequence, a Series matched by its index, or the name of a column."""
+    import pandas as pd
+
+    if isinstance(values, str):
+        if not len(columns := list(data.annotations)):
+            raise TypeError(
+                f"{name} is the text {values!r}, but X has no columns of labels. Pass one label a sample."
+            )
+        values = data.annotations[one_of("label column", values, columns)]
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series) and data.index is not None and len(values) == len(data.index):
+        values = aligned(values, data.index, name, "samples")
+    elif is_a(values, "polars", "Series"):
+        values = values.to_pandas() if is_a(values.dtype, "polars", "Enum") else values.to_list()
+    elif is_a(values, "torch", "Tensor"):
+        values = values.detach().cpu()
+    if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        values = to_host(values)
+        if np.ma.is_masked(values):
+            values = np.where(values.mask, np.array(None), values.data.astype(object))
+        # Without `object`, NumPy would turn the NaN in a list of words into the word "nan".
+        values = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        if values.ndim != 1:
+            raise ValueError(f"{name} must have one label for each sample; its shape is {values.shape}.")
+    if len(values) != data.matrix.source.shape[0]:
+        n_samples, n_genes = data.matrix.source.shape
+        hint = " Samples must be rows: transpose X." if len(values) == n_genes else ""
+        raise ValueError(f"{name} has {len(values):,} labels, but X has {n_samples:,} samples (rows).{hint}")
+    return values
+
+
+def aligned(series: Any, names: Any, name: str, noun: str) -> Any:
+    """A Series in the order of `names`, of which its index must be a shuffle."""
+    import pandas as pd
+
+    index = pd.Index(names)
+    if series.index.equals(index):
+        return series
+    if series.index.is_unique and index.is_unique and series.index.isin(index).all():
+        return series.reindex(index)
+    absent = index[~index.isin(series.index)]
+    cause = f"it lacks {absent[0]!r}" if len(absent) else "names repeat"
+    raise ValueError(
+        f"The index of {name} does not match the {noun} of X: {cause}. To match by position, pass {name}.to_numpy()."
+    )
+
+
+def as_labels(y: Any, data: Data) -> Labels:
+    import pandas as pd
+
+    values = per_sample(y, data)
+    if isinstance(values, np.ndarray) and not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    codes, found = pd.factorize(values, sort=True)
+    classes = np.asarray(found)
+    if classes.dtype == object and not any(isinstance(label, str | bytes) for label in classes):
+        classes = pd.Series(classes).infer_objects().to_numpy()
+    if classes.dtype.kind == "f" and not isinstance(values.dtype, pd.CategoricalDtype):
+        if len(odd := classes[(classes != np.floor(classes)) | np.isinf(classes)]):
+            raise ValueError(
+                f"y looks continuous (it holds {odd[0]:g}), and gene ranking needs classes. "
+                "Bin it, or pass text or a categorical if these values are classes."
+            )
+    if len(classes) < 2:
+        has = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "only missing labels"
+        raise ValueError(f"y has {has}; it needs at least two classes.")
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. Is it a column of ids?"
+        )
+    return Labels(classes, Groups(codes.astype(np.int32), len(classes)))
+
+
+def as_mask(mask: Any, data: Data) -> Array:
+    """Which genes may be picked."""
+    n_genes, genes = data.matrix.source.shape[1], data.matrix.genes
+    if mask is None:
+        return np.ones(n_genes, dtype=bool)
+    if is_a(mask, "pandas", "Series") and is_a(genes, "pandas", "Index") and len(mask) == n_genes:
+        mask = aligned(mask, genes, "mask", "genes")
+    mask = np.array(to_host(mask))
+    if mask.dtype != bool:
+        raise TypeError(f"mask must hold True or False for each gene, not {mask.dtype} values.")
+    if mask.shape != (n_genes,):
+        raise ValueError(f"mask has shape {mask.shape}, but X has {n_genes:,} genes (columns).")
+    return mask

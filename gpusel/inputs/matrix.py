@@ -1,0 +1,143 @@
+"""From what a caller passes as X to a source with names."""
+
+import sys
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from gpusel.checks import one_of
+from gpusel.engine.in_memory import DenseSource, SparseSource
+from gpusel.engine.source import Source
+from gpusel.engine.view import Matrix
+from gpusel.files.dataset import Dataset
+from gpusel.inputs.frames import from_pandas, from_polars
+from gpusel_kernels.arrays import beside, on_device
+from gpusel_kernels.blocks import Sparse
+
+MAX_LENGTH = 2**31 - 2
+_DLPACK_CUDA = (2, 13)  # device and managed memory
+
+
+@dataclass(frozen=True)
+class Data:
+    matrix: Matrix
+    annotations: Any = field(default_factory=dict)
+    """Per-sample columns that `y` may name."""
+    index: Any = None
+    """The pandas index that a Series of labels is matched with."""
+
+
+def is_a(value: object, module: str, name: str) -> bool:
+    """`isinstance` for a library that we do not import: if nobody has, the value cannot be one of its own."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def as_data(
+    X: Any, y: Any = None, layer: str | None = None, use_raw: bool = False, gene_symbols: str | None = None
+) -> Data:
+    """If `y` names a column of a data frame, that column is not a gene."""
+    if isinstance(X, Data):
+        return X
+    if is_a(X, "anndata", "AnnData"):
+        data = _from_anndata(X, layer, use_raw, gene_symbols)
+    elif layer is not None or use_raw or gene_symbols is not None:
+        raise TypeError(f"layer, use_raw and gene_symbols need an AnnData, not a {type(X).__name__}.")
+    elif isinstance(X, Dataset):
+        data = Data(Matrix(as_source(X.X), X.genes, X.samples, X.symbols), X.annotations, X.samples)
+    elif is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame"):
+        data = _from_frame(X, y)
+    else:
+        data = Data(Matrix(as_source(X)))
+    for length, noun in zip(data.matrix.source.shape, ("samples (rows)", "genes (columns)"), strict=True):
+        if not 0 < length <= MAX_LENGTH:
+            raise ValueError(f"X has {length or 'no'} {noun}; it needs from 1 to {MAX_LENGTH:,}.")
+    return data
+
+
+def as_source(X: Any) -> Source:
+    """A bare matrix, without a copy wherever its layout allows."""
+    if isinstance(X, Source):
+        return X
+    if is_a(X, "scipy.sparse", "sparray") or any(
+        is_a(X, m, "spmatrix") for m in ("scipy.sparse", "cupyx.scipy.sparse")
+    ):
+        return _from_sparse(X)
+    if isinstance(X, str | PathLike):
+        raise TypeError("X is a path. Read the file first: gpusel.read(path).")
+    if is_a(X, "torch", "Tensor"):
+        X = X.detach()
+    if not on_device(X):
+        if (
+            hasattr(X, "__dlpack_device__")
+            and not isinstance(X, np.ndarray)
+            and X.__dlpack_device__()[0] in _DLPACK_CUDA
+        ):
+            import cupy
+
+            with cupy.cuda.Device(X.__dlpack_device__()[1]):
+                X = cupy.from_dlpack(X)
+        elif np.ma.is_masked(X):
+            X = np.ma.filled(X.astype(np.float64), np.nan)
+        else:
+            X = np.asarray(X)
+    if X.ndim == 0 and X.dtype == object:
+        raise TypeError(f"X must be a matrix, a data frame or an AnnData, not a {type(X.item()).__name__}.")
+    _check_2d(X)
+    return DenseSource(X.view(np.uint8) if X.dtype == bool else X)
+
+
+def _check_2d(X: Any) -> None:
+    if X.ndim != 2:
+        raise ValueError(f"X must be 2-D, with samples as rows and genes as columns; its shape is {X.shape}.")
+
+
+def _from_sparse(X: Any) -> Source:
+    _check_2d(X)
+    if X.format == "coo":
+        for positions, length in zip((X.row, X.col), X.shape, strict=True):
+            with beside(positions):
+                if len(positions) != len(X.data) or (
+                    len(positions) and not 0 <= positions.min() <= positions.max() < length
+                ):
+                    raise ValueError(
+                        f"The sparse matrix is corrupt: each value needs an index from 0 to {length - 1:,}."
+                    )
+    if X.format not in ("csr", "csc"):
+        with beside(getattr(X, "data", None)):
+            X = (X.copy() if X.format == "coo" and on_device(X.data) else X).tocsr()
+    if X.indices.dtype.kind != "i" or X.indptr.dtype.kind != "i":
+        raise ValueError("The sparse matrix is corrupt: its indices and indptr must be signed integers.")
+    data = X.data.view(np.uint8) if X.dtype == bool else X.data
+    return SparseSource(
+        Sparse(data, X.indices, X.indptr, (int(X.shape[0]), int(X.shape[1])), X.format == "csc")
+    )
+
+
+def _from_frame(frame: Any, y: Any) -> Data:
+    is_pandas = is_a(frame, "pandas", "DataFrame")
+    annotations = {}
+    if isinstance(y, str):
+        annotations[y] = frame[one_of("label column", y, list(frame.columns))]
+        frame = frame.drop(columns=y) if is_pandas else frame.drop(y)
+    source = as_source((from_pandas if is_pandas else from_polars)(frame))
+    if is_pandas:
+        return Data(Matrix(source, frame.columns, frame.index), annotations, frame.index)
+    return Data(Matrix(source, np.array(frame.columns, dtype=object)), annotations)
+
+
+def _from_anndata(adata: Any, layer: str | None, use_raw: bool, gene_symbols: str | None) -> Data:
+    if use_raw and layer is not None:
+        raise ValueError("Pass either layer or use_raw=True, not both.")
+    if use_raw and adata.raw is None:
+        raise ValueError("use_raw=True, but the AnnData has no .raw.")
+    holder = adata.raw if use_raw else adata
+    X = holder.X if layer is None else adata.layers[one_of("layer", layer, [k for k in adata.layers if k])]
+    if X is None:
+        raise ValueError("The AnnData has no .X; name a layer with layer=.")
+    matrix = Matrix(as_source(X), holder.var_names, adata.obs_names)
+    if gene_symbols is not None:
+        column = holder.var[one_of("gene_symbols column", gene_symbols, list(holder.var.columns))]
+        matrix = replace(matrix, genes=np.where(column.isna(), holder.var_names, column.astype(object)))
+    return Data(matrix, adata.obs, adata.obs_names)

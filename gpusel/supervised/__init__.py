@@ -1,0 +1,1 @@
+"""From class statistics to scores, and from scores to genes."""

@@ -1,0 +1,129 @@
+"""Scoring prepared data by class."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import or_
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from gpusel.checks import one_of
+from gpusel.engine.backends import Backend
+from gpusel.engine.prepare import Prepared
+from gpusel.engine.statistics import Need, Statistics
+from gpusel.results import Scores, Selection, gene_count, read_only
+from gpusel.supervised.formulas import METHODS, NINE
+from gpusel.supervised.picking import RankedLists, pick
+from gpusel.supervised.terms import Terms
+from gpusel_kernels.arrays import Array, beside, on_device, to_host
+from gpusel_kernels.threads import parallel, spans
+
+DIRECTIONS = {"both": 0, "up": 1, "down": -1}
+GENES_PER_CLASS = 10
+_HOST_TILE = 2**14
+_DEVICE_TILE = 2**22
+"""Classes x genes that a formula works on at a time, so that its temporaries stay small."""
+
+
+def method_names(methods: str | Iterable[str]) -> list[str]:
+    """Check a name, a list of names or "all"."""
+    if not isinstance(methods, Iterable):
+        raise TypeError(f'methods must be a name, a list of names or "all", not {methods!r}.')
+    given = [
+        one_of("method", name, [*METHODS, "all"])
+        for name in ([methods] if isinstance(methods, str) else methods)
+    ]
+    if not given:
+        raise ValueError("methods is empty.")
+    return list(dict.fromkeys(name for item in given for name in (NINE if item == "all" else [item])))
+
+
+def needs(methods: Sequence[str], min_samples: int = 0) -> Need:
+    return reduce(
+        or_, (METHODS[name].need for name in methods), Need.NONZERO if min_samples else Need.NOTHING
+    )
+
+
+def apply_formulas(stats: Statistics, methods: Sequence[str], backend: Backend) -> dict[str, list[Array]]:
+    """For each method, the arrays that its formula gives."""
+    n_classes, n_genes = stats.sums.shape
+    device = on_device(stats.sums)
+    depth = 1 if stats.above is None else -(-len(stats.above) // 8)
+    tiles = spans(n_genes, max((_DEVICE_TILE if device else _HOST_TILE) // (n_classes * depth), 16))
+    results: dict[str, list[Array]] = {}
+    lock = Lock()
+
+    def run(genes: slice) -> None:
+        terms = Terms(stats.genes(genes))
+        varying = (terms.stats.span > 0).astype(np.float64)
+        for name in methods:
+            parts = METHODS[name].formula(terms)
+            keep = 1.0 if METHODS[name].scores_constants else varying
+            with lock:
+                if name not in results:
+                    results[name] = [terms.xp.empty((n_classes, n_genes)) for _ in parts]
+            for whole, part in zip(results[name], parts, strict=True):
+                terms.xp.multiply(part, keep, out=whole[:, genes])
+
+    with beside(stats.sums):
+        backend.require(12 * len(methods) * stats.sums.size, "Holding the scores", "Ask for fewer methods.")
+        parallel(run, tiles, 1 if device else backend.threads)
+    return {name: results[name] for name in methods}
+
+
+class ClassScores(Scores):
+    """Scores stay where they were computed until they are asked for."""
+
+    def __init__(
+        self,
+        prepared: Prepared,
+        stats: Statistics,
+        classes: Array,
+        methods: Sequence[str],
+        mask: Array,
+        min_samples: int,
+        settings: dict[str, Any],
+    ) -> None:
+        backend = prepared.view.backend
+        self._lists = apply_formulas(stats, methods, backend)
+        self._stats = Statistics(stats.n, stats.sizes, stats.low, stats.span, stats.shift, stats.sums)
+        self._varying = prepared.low < prepared.high
+        self.classes = classes
+        allowed = mask & ~prepared.dropped
+        if min_samples:
+            assert stats.nonzero is not None
+            with beside(stats.nonzero):
+                allowed &= to_host(stats.nonzero.sum(axis=0)) >= min_samples
+        positive = {name: arrays[0] for name, arrays in self._lists.items()}
+        settings = {**settings, "min_samples": min_samples, **prepared.settings()}
+        super().__init__(positive, prepared.view.matrix, allowed, backend.name, settings)
+
+    def _ranked_lists(self, method: str) -> list[RankedLists]:
+        arrays = self._lists[method]
+        return [RankedLists(array) for array in arrays] + METHODS[method].signed * [
+            RankedLists(arrays[0], -1)
+        ]
+
+    def negative(self, method: str) -> Array:
+        lists = self._ranked_lists(self._method(method))
+        if len(lists) == 1:
+            return super().negative(method)
+        return read_only(lists[1].scores if lists[1].sign > 0 else 0.0 - to_host(lists[1].scores))
+
+    def select(self, method: str | None = None, k: int | None = None, direction: str = "both") -> Selection:
+        method = self._method(method)
+        toward = DIRECTIONS[one_of("direction", direction, DIRECTIONS)]
+        assert self.classes is not None
+        k = gene_count(k, GENES_PER_CLASS * len(self.classes), self._allowed)
+        lists = self._ranked_lists(method)
+        lists = lists[:1] if toward > 0 else lists[-1:] if toward < 0 else lists
+        with beside(self._stats.sums):
+            picks = pick(lists, self._stats, self._varying, self._allowed, k, toward)
+        details = {
+            "class": self.classes[picks.codes],
+            "direction": np.array(["down", "none", "up"])[picks.directions.astype(int) + 1],
+            "mean_in_class": picks.means_inside,
+            "mean_in_rest": picks.means_outside,
+        }
+        return self._selection(method, picks.genes, picks.scores, {"direction": direction}, details=details)

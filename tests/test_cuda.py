@@ -1,0 +1,112 @@
+"""What only the CUDA path has: compiled kernels, transfers, device memory and several devices."""
+
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpusel
+import gpusel_kernels
+from tests import emulator
+from tests.containers import DEVICE, HOST, LAYOUTS, awkward, counts, each
+from tests.reference import assert_same, assert_scores
+
+
+def all_scores(X, y, **options):
+    return gpusel.score(X, y, methods="all", **options)
+
+
+def declared_kernels():
+    sources = "".join(path.read_text() for path in Path(gpusel_kernels.__file__).parent.glob("cuda/*.py"))
+    return set(re.findall(r"@rawkernel\(\)\s+def (\w+)", sources))
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_every_kernel_compiles_without_spills(emulated, architecture):
+    X, y = counts(3000, 130)
+    for dtype in np.float32, np.float64, np.int32:
+        for container in LAYOUTS.values():
+            all_scores(
+                container(X.astype(dtype)), y, backend="cuda", n_regions=64 if dtype == np.float64 else 5
+            )
+    all_scores(DEVICE["cupy csr"](X), y, memory_limit="2MB")
+    assert {kernel.name for kernel in emulated.specialisations} == declared_kernels()
+    for kernel in emulated.specialisations:
+        report = emulator.compile_report(kernel, architecture)
+        assert (report.spills, report.stack_frame) == (0, 0), kernel
+
+
+def test_a_planted_bug_is_caught(emulated, monkeypatch, tmp_path):
+    tally = importlib.import_module("gpusel_kernels.cuda.tally")
+    source = inspect.getsource(tally)
+    assert "value >= limits[" in source
+    (tmp_path / "planted.py").write_text(source.replace("value >= limits[", "value > limits["))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("gpusel_kernels.cuda.tally", importlib.import_module("planted").tally)
+    X, y = counts()
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        assert_scores(all_scores(X, y, backend="cuda"), X, y)
+
+
+def test_cuda_without_a_device_says_what_to_install(emulated):
+    emulated.device_count = 0
+    with pytest.raises(ValueError, match=r"no working NVIDIA GPU.*Install"):
+        gpusel.select(*awkward(), backend="cuda")
+
+
+def test_only_shortlists_leave_the_device(emulated):
+    X, y = awkward(200, 20_000, 8)
+    on_device = DEVICE["cupy C"](X)
+    emulated.reset_counters()
+    gpusel.select(on_device, y)
+    assert emulated.downloaded_bytes < 8 * 20_000 * 8 / 2
+    assert emulated.synchronisations <= 8
+
+
+@each(LAYOUTS)
+def test_a_matrix_that_fits_is_uploaded_once(emulated, container):
+    X, y = awkward(4000, 100)
+    emulated.reset_counters()
+    all_scores(container(X), y, backend="cuda")
+    assert X.nbytes <= emulated.uploaded_bytes < 1.7 * X.nbytes
+
+
+@each(HOST)
+def test_a_matrix_larger_than_the_device_streams(emulated, container):
+    X, y = awkward(2500, 160)
+    emulated.memory = X.nbytes // 2
+    assert_same(all_scores(container(X), y, backend="cuda"), all_scores(X, y, backend="numpy"))
+    assert emulated.uploaded_bytes > 3 * X.nbytes * 0.9
+
+
+def test_blocks_shrink_when_the_device_runs_out(emulated, monkeypatch):
+    from gpusel.engine.backends import Backend
+
+    X, y = awkward(2500, 160)
+    emulated.memory = X.nbytes // 2
+    monkeypatch.setattr(Backend, "room", lambda self, host=False: self.memory_limit or 10**8)  # a wrong guess
+    assert_same(all_scores(X, y, backend="cuda"), all_scores(X, y, backend="numpy"))
+
+
+@each(LAYOUTS)
+@pytest.mark.parametrize("memory", [2**30, 400_000])
+def test_several_devices(emulated, container, memory):
+    X, y = counts(2500, 160)
+    emulated.device_count, emulated.memory = 3, memory
+    spread = all_scores(container(X), y, devices=[2, 0, 1], normalize="log")
+    assert_same(spread, all_scores(X, y, backend="numpy", normalize="log"))
+
+
+def test_data_on_another_device_is_scored_there(emulated):
+    import cupy
+
+    X, y = awkward()
+    emulated.device_count = 2
+    with cupy.cuda.Device(1):
+        on_device = cupy.asarray(X)
+    assert_same(all_scores(on_device, y, min_samples=1), all_scores(X, y, min_samples=1))
+    with pytest.raises(ValueError, match="X is on GPU 1"):
+        gpusel.select(on_device, y, devices=[0])
