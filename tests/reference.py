@@ -35,7 +35,7 @@ def region_score(method, x, markers, d):
     if method == "balanced_region":
         return (R * np.maximum(0, m * divide(R, R.sum(axis=0)) - 1)).sum(axis=1) / (m - 1)
     D = divide(f, f.sum(axis=0))
-    return (np.where(D < 1 / m, 1 - m * D, (m * D - 1) / (m - 1)) * R).sum(axis=1)
+    return (np.where(1 / m > D, 1 - m * D, (m * D - 1) / (m - 1)) * R).sum(axis=1)
 
 
 def similarity(method, x, t):

@@ -167,7 +167,9 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
         shutil.copytree(folder, tmp_path / folder.name, ignore=shutil.ignore_patterns("__pycache__"))
     blocked = tmp_path / "gpusel_kernels/cpu/__pycache__"
     blocked.touch()
-    code = "import gpusel; print(*gpusel.select([[1., 0], [1, 5]], [0, 1], backend='cpu').indices, gpusel.__file__)"
+    code = (
+        "import gpusel as g; print(*g.select([[1., 0], [1, 5]], [0, 1], backend='cpu').indices, g.__file__)"
+    )
     found = run_python(code, [tmp_path], HOME=str(blocked), XDG_CACHE_HOME=str(blocked), NUMBA_CACHE_DIR="")
     assert found == ["1", "0", str(tmp_path / "gpusel/__init__.py")]
 

@@ -86,12 +86,23 @@ def why_unavailable(name: str) -> str | None:
         try:
             cupy = importlib.import_module("cupy")
         except ImportError:
-            return 'CuPy is missing or does not load. In the gpusel checkout: pip install ".[cuda13]" (or cuda12)'
+            return 'CuPy does not load. In the gpusel checkout: pip install ".[cuda13]" (or cuda12)'
         try:  # CuPy imports without a driver or a device
             cupy.cuda.runtime.getDeviceCount()
         except cupy.cuda.runtime.CUDARuntimeError as error:
             return f"no working NVIDIA GPU ({_first_line(error)}). Install a driver that matches CuPy's CUDA"
     return None
+
+
+def describe(name: str) -> str:
+    """The library and the hardware behind an available backend."""
+    library = importlib.import_module({"cuda": "cupy", "cpu": "numba"}.get(name, name))
+    if name != "cuda":
+        return f"{library.__name__} {library.__version__}, {available_threads()} threads"
+    runtime = library.cuda.runtime
+    cards = [runtime.getDeviceProperties(device) for device in range(runtime.getDeviceCount())]
+    names = ", ".join(f"{card['name'].decode()} ({format_size(card['totalGlobalMem'])})" for card in cards)
+    return f"cupy {library.__version__}, {names}"
 
 
 def _first_line(error: Exception) -> str:

@@ -1,6 +1,6 @@
 """Sources for matrices that are in host or device memory."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from functools import cached_property
 from typing import Any
 
@@ -37,7 +37,8 @@ def for_kernels(block: Block) -> Block:
 class _InMemory(LocalSource):
     def __init__(self, block: Block) -> None:
         values = values_of(block)
-        self.block, self.shape, self.dtype = block, block.shape, kernel_type(values.dtype)
+        self.block: Any = block
+        self.shape, self.dtype = block.shape, kernel_type(values.dtype)
         self.major = int(stored_by_gene(block))
         self.home = values.device.id if on_device(values) else None
 
@@ -118,7 +119,7 @@ def oriented(block: Sparse, task: Task) -> Sparse:
 
 
 def canonical(block: Sparse, backend: Backend) -> Sparse:
-    """Check a sparse matrix's structure. One with unsorted or repeated indices is copied and put in order."""
+    """Check the structure. A matrix with unsorted or repeated indices is copied and put in order."""
     indptr = block.indptr
     sound = len(indptr) == block.n_lines + 1 and len(block.indices) == block.size
     if not sound or not bool(
@@ -138,20 +139,8 @@ def canonical(block: Sparse, backend: Backend) -> Sparse:
     if namespace(indptr) is np:
         from scipy.sparse import csr_matrix
     else:
-        from cupyx.scipy.sparse import csr_matrix  # type: ignore[no-redef]
+        from cupyx.scipy.sparse import csr_matrix
     parts = for_kernels(block).data, block.indices, indptr
     ordered = csr_matrix(parts, shape=(block.n_lines, block.line_length), copy=True)
     ordered.sum_duplicates()
     return block.holding(ordered.data, ordered.indices, ordered.indptr)
-
-
-class SlicedSource(LocalSource):
-    """A dense matrix that a function copies out a window at a time, such as a data frame in many pieces."""
-
-    def __init__(
-        self, shape: tuple[int, int], dtype: np.dtype[Any], major: int, get: Callable[[Window], Array]
-    ):
-        self.shape, self.dtype, self.major, self._get = shape, kernel_type(dtype), major, get
-
-    def read(self, window: Window, backend: Backend) -> Block:
-        return for_kernels(self._get(window).astype(self.dtype, copy=False))

@@ -19,7 +19,7 @@ from gpusel_kernels.blocks import Block, Sparse, stored_by_gene
 from gpusel_kernels.threads import parallel
 
 _RESIDENT_SHARE = 0.6
-"""A device keeps its share of the matrix between passes if that takes at most this much of its free memory."""
+"""A device keeps its share between passes if that takes at most this much of its free memory."""
 _LEAST_BLOCK = 2**12
 
 

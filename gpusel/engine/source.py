@@ -19,6 +19,8 @@ from gpusel_kernels.threads import shares
 
 _HOST_VALUES = 2**28
 """The most values in a tile on the host, so that Ctrl-C and the progress bar get their turn."""
+_CACHED_BYTES = 30 * 2**20
+"""A tile this small reuses its memory and stays in cache. It is enough unless each visits large totals."""
 
 
 class Source(ABC):
@@ -79,7 +81,12 @@ class LocalSource(Source):
         """Windows small enough for the working memory that the task may use."""
         axis = self.major if task.job.whole is None else task.job.whole
         each = task.scratch(self.shape[1], self.sparse) + self.read_bytes(axis)
-        values = int(task.backend.block_bytes(int(each * self.stored)) / each) + 1 if each else self.stored
+        wanted = int(each * self.stored)
+        if self.home is None and axis == self.major and task.job.whole is None:
+            wanted = min(
+                wanted, max(_CACHED_BYTES, 4 * task.job.output_bytes(task.seen(window)) * (axis == SAMPLES))
+            )
+        values = int(task.backend.block_bytes(wanted) / each) + 1 if each else self.stored
         if self.home is None:
             values = min(values, _HOST_VALUES)
         if values >= self.stored and (task.job.whole != GENES or window.length(GENES) <= RANK_GENES):

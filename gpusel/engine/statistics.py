@@ -1,7 +1,9 @@
 """The statistics by class and gene from which every supervised score is computed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Flag, auto
+from itertools import pairwise
 
 import numpy as np
 
@@ -56,17 +58,16 @@ class Statistics:
         arrays = {name: a for name, a in vars(self).items() if name not in ("n", "sizes") and a is not None}
         return Statistics(self.n, self.sizes, **{name: array[..., genes] for name, array in arrays.items()})
 
-    def region_counts(self) -> Array:
-        """float64 (n_regions, classes, genes)."""
+    def region_counts(self) -> Iterator[Array]:
+        """For each region in turn, a new float64 (classes, genes) array."""
         assert self.above is not None
-        counts = namespace(self.above).empty((len(self.above) + 1, *self.sums.shape))
-        counts[0], counts[1:] = self.sizes, self.above
-        counts[:-1] -= self.above
-        return counts
+        for at_least, beyond in pairwise([self.sizes.astype(np.int32), *self.above]):
+            yield (at_least - beyond).astype(np.float64)
+        yield self.above[-1].astype(np.float64)
 
 
 def region_edges(low: Array, high: Array, n_regions: int) -> Array:
-    """The inner edges, (n_regions - 1, genes). Those of a constant gene are infinite: it stays in region 0."""
+    """The inner edges, (n_regions - 1, genes). A constant gene's are infinite: it stays in region 0."""
     edges = low + (np.arange(1, n_regions)[:, None] * (high - low)) / n_regions
     edges[:, low == high] = np.inf
     return edges

@@ -1,11 +1,38 @@
-"""The values of a data frame: a view if it is one piece of memory, else a source that copies it in tiles."""
+"""The values of a data frame: a view if it is one piece of memory, else a source that stacks its columns."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gpusel.engine.in_memory import SlicedSource
+from gpusel.engine.backends import Backend
+from gpusel.engine.in_memory import kernel_type
 from gpusel.engine.job import GENES, Window
+from gpusel.engine.source import LocalSource
+from gpusel_kernels.arrays import Array
+from gpusel_kernels.threads import parallel, shares, worthwhile
+
+
+class _Columns(LocalSource):
+    """A column is a NumPy view, or the frame's own column, which is converted only while it is read."""
+
+    major = GENES
+
+    def __init__(self, columns: list[Any], dtype: np.dtype[Any], convert: Callable[[Any], Array]) -> None:
+        self.shape, self.dtype = (len(columns[0]), len(columns)), kernel_type(dtype)
+        self._columns, self._convert = columns, convert
+
+    def read(self, window: Window, backend: Backend) -> Array:
+        rows, columns = window.rows, self._columns[window.columns]
+        block = np.empty((window.length(1), window.length(0)), dtype=self.dtype)
+
+        def stack(genes: slice) -> None:
+            parts = [c[rows] if isinstance(c, np.ndarray) else self._convert(c[rows]) for c in columns[genes]]
+            np.concatenate(parts, out=block[genes].ravel(), casting="unsafe")
+
+        threads = worthwhile(backend.threads, 16 * window.length(0))
+        parallel(stack, shares(len(columns), threads), threads)
+        return block.T
 
 
 def _not_numbers(column: object, dtype: object) -> TypeError:
@@ -33,13 +60,9 @@ def from_pandas(frame: Any) -> Any:
         and np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1, 0].to_numpy())
     ):
         return frame.to_numpy()
+    columns = [c.to_numpy() if isinstance(c.dtype, np.dtype) else c.array for _, c in frame.items()]
     common = np.result_type(*kinds) if plain else np.dtype(np.float64)
-    options = {} if plain else {"na_value": np.nan}
-
-    def get(window: Window) -> Any:
-        return frame.iloc[window.rows, window.columns].to_numpy(dtype=common, **options)
-
-    return SlicedSource(frame.shape, common, GENES, get)
+    return _Columns(columns, common, lambda part: pd.Series(part).to_numpy(dtype=np.float64, na_value=np.nan))
 
 
 def from_polars(frame: Any) -> Any:
@@ -50,10 +73,9 @@ def from_polars(frame: Any) -> Any:
     for dtype in kinds:
         if not (dtype.is_numeric() or dtype == pl.Boolean):
             raise _not_numbers(frame.columns[dtypes.index(dtype)], dtype)
-    common = pl.Float32 if kinds == {pl.Float32} else pl.Float64
-
-    def get(window: Window) -> Any:
-        part = frame[window.rows, window.columns]
-        return (part if kinds == {common} else part.cast(common)).to_numpy()
-
-    return SlicedSource(frame.shape, np.dtype(np.float32 if common == pl.Float32 else np.float64), GENES, get)
+    if frame.is_empty():
+        return np.empty(frame.shape)
+    floats = kinds <= {pl.Float32, pl.Float64}
+    columns = [c.to_numpy() if floats and c.n_chunks() == 1 and not c.has_nulls() else c for c in frame]
+    common = np.dtype(np.float32 if kinds == {pl.Float32} else np.float64)
+    return _Columns(columns, common, lambda part: part.cast(pl.Float64).to_numpy())

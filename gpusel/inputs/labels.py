@@ -66,7 +66,8 @@ def aligned(series: Any, names: Any, name: str, noun: str) -> Any:
     absent = index[~index.isin(series.index)]
     cause = f"it lacks {absent[0]!r}" if len(absent) else "names repeat"
     raise ValueError(
-        f"The index of {name} does not match the {noun} of X: {cause}. To match by position, pass {name}.to_numpy()."
+        f"The index of {name} does not match the {noun} of X: {cause}. "
+        f"To match by position, pass {name}.to_numpy()."
     )
 
 
@@ -80,12 +81,12 @@ def as_labels(y: Any, data: Data) -> Labels:
     classes = np.asarray(found)
     if classes.dtype == object and not any(isinstance(label, str | bytes) for label in classes):
         classes = pd.Series(classes).infer_objects().to_numpy()
-    if classes.dtype.kind == "f" and not isinstance(values.dtype, pd.CategoricalDtype):
-        if len(odd := classes[(classes != np.floor(classes)) | np.isinf(classes)]):
-            raise ValueError(
-                f"y looks continuous (it holds {odd[0]:g}), and gene ranking needs classes. "
-                "Bin it, or pass text or a categorical if these values are classes."
-            )
+    floats = classes.dtype.kind == "f" and not isinstance(values.dtype, pd.CategoricalDtype)
+    if floats and len(odd := classes[(classes != np.floor(classes)) | np.isinf(classes)]):
+        raise ValueError(
+            f"y looks continuous (it holds {odd[0]:g}), and gene ranking needs classes. "
+            "Bin it, or pass text or a categorical if these values are classes."
+        )
     if len(classes) < 2:
         has = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "only missing labels"
         raise ValueError(f"y has {has}; it needs at least two classes.")

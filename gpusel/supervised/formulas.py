@@ -12,21 +12,29 @@ from gpusel_kernels.arrays import Array
 
 
 def region(t: Terms) -> list[Array]:
-    excess = t.counts * ratio(t.m, t.counts.sum(axis=1, keepdims=True))
-    excess -= 1
-    evidence = t.xp.maximum(excess * (1 / (t.m - 1)), -excess)
-    evidence *= t.counts
-    return [evidence.sum(axis=0) / t.stats.sizes]
+    score = t.xp.zeros(t.stats.sums.shape)
+    for counts in t.stats.region_counts():
+        excess = counts * ratio(t.m, counts.sum(axis=0))  # m D
+        excess -= 1
+        # E(D) is the larger of its two branches.
+        evidence = t.xp.maximum(excess, excess * (1 - t.m), out=excess)
+        evidence *= counts
+        score += evidence
+    score *= 1 / ((t.m - 1) * t.stats.sizes)
+    return [score]
 
 
 def balanced_region(t: Terms) -> list[Array]:
-    # max(0, m R / total - 1) is max(R, even) / even - 1, where `even` is the classes' mean intensity.
-    even = t.intensity.sum(axis=1, keepdims=True) / t.m
-    excess = t.xp.maximum(t.intensity, even)
-    excess -= even
-    excess *= ratio(1 / (t.m - 1), even)
-    excess *= t.intensity
-    return [excess.sum(axis=0)]
+    # A class's intensities add up to 1, so the sum of R max(0, m B - 1) is that of R max(1, m B), less 1.
+    score = t.xp.full(t.stats.sums.shape, -1.0)
+    for intensity in t.stats.region_counts():
+        intensity *= 1 / t.stats.sizes
+        enrichment = intensity * ratio(t.m, intensity.sum(axis=0))
+        t.xp.maximum(enrichment, 1.0, out=enrichment)
+        enrichment *= intensity
+        score += enrichment
+    score *= 1 / (t.m - 1)
+    return [score]
 
 
 def pearson(t: Terms) -> list[Array]:

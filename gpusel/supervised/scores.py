@@ -17,13 +17,15 @@ from gpusel.supervised.formulas import METHODS, NINE
 from gpusel.supervised.picking import RankedLists, pick
 from gpusel.supervised.terms import Terms
 from gpusel_kernels.arrays import Array, beside, on_device, to_host
-from gpusel_kernels.threads import parallel, spans
+from gpusel_kernels.threads import parallel, shares
 
 DIRECTIONS = {"both": 0, "up": 1, "down": -1}
 GENES_PER_CLASS = 10
-_HOST_TILE = 2**14
+_HOST_TILE = 2**16
 _DEVICE_TILE = 2**22
 """Classes x genes that a formula works on at a time, so that its temporaries stay small."""
+_FORMULA_THREADS = 4
+"""More would only queue for the GIL between NumPy calls."""
 
 
 def method_names(methods: str | Iterable[str]) -> list[str]:
@@ -49,8 +51,9 @@ def apply_formulas(stats: Statistics, methods: Sequence[str], backend: Backend) 
     """For each method, the arrays that its formula gives."""
     n_classes, n_genes = stats.sums.shape
     device = on_device(stats.sums)
-    depth = 1 if stats.above is None else -(-len(stats.above) // 8)
-    tiles = spans(n_genes, max((_DEVICE_TILE if device else _HOST_TILE) // (n_classes * depth), 16))
+    threads = 1 if device else min(backend.threads, _FORMULA_THREADS)
+    width = max((_DEVICE_TILE if device else _HOST_TILE) // n_classes, 64)
+    tiles = shares(n_genes, -(-n_genes // (width * threads)) * threads if n_genes > width else 1)
     results: dict[str, list[Array]] = {}
     lock = Lock()
 
@@ -68,7 +71,7 @@ def apply_formulas(stats: Statistics, methods: Sequence[str], backend: Backend) 
 
     with beside(stats.sums):
         backend.require(12 * len(methods) * stats.sums.size, "Holding the scores", "Ask for fewer methods.")
-        parallel(run, tiles, 1 if device else backend.threads)
+        parallel(run, tiles, threads)
     return {name: results[name] for name in methods}
 
 

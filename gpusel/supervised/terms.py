@@ -97,14 +97,6 @@ class Terms:
         return self.raw_moments(self.stats.low)
 
     @lazy
-    def counts(self) -> Array:
-        return self.stats.region_counts()
-
-    @lazy
-    def intensity(self) -> Array:
-        return self.counts * (1 / self.stats.sizes)
-
-    @lazy
     def all_upper(self) -> Array:
         assert self.stats.upper is not None
         return self.stats.upper.sum(axis=0).astype(np.float64)

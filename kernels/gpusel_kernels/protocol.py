@@ -30,7 +30,7 @@ class Tally(NamedTuple):
     above: Array
     """int32 (edges, classes, genes): how many values are at or above each edge."""
     sums: Array
-    """float64 (powers, classes, genes): the sum of `x - shift` and, if there are two powers, of its square."""
+    """float64 (powers, classes, genes): the sum of `x - shift` and, with two powers, of its square."""
 
 
 class RankSums(NamedTuple):

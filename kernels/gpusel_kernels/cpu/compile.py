@@ -1,6 +1,7 @@
 """How the CPU kernels are compiled, and how arrays are handed to them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -14,17 +15,20 @@ index = np.uint64
 """Kernels index with unsigned values, which spares numba's test for a negative index."""
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    try:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         compiled.enable_caching()
-    except RuntimeError:  # no folder is writable, so each process compiles for itself
-        pass
     return compiled
 
 
+def reordering_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel whose sums may be added in any order, which lets them vectorise. NaN is still seen."""
+    return kernel(function, fastmath={"reassoc", "contract"})
+
+
 def inline(function: Callable[..., Any]) -> Any:
-    return numba.njit(forceinline=True, error_model="numpy")(function)
+    return numba.njit(forceinline=True, fastmath=False, error_model="numpy")(function)
 
 
 def frozen(array: Array) -> Array:
@@ -44,3 +48,15 @@ def balanced(ends: Array, threads: int) -> list[slice]:
     inner = np.searchsorted(ends, np.arange(1, count) * int(ends[-1]) // count).tolist()
     bounds = [0, *inner, len(ends) - 1]
     return [slice(bounds[i], bounds[i + 1]) for i in range(count) if bounds[i] < bounds[i + 1]]
+
+
+@inline
+def bisect(values: Array, start: int, stop: int, target: int) -> int:
+    """The first position in `start .. stop` whose value is at least `target`."""
+    while start < stop:
+        middle = (start + stop) >> 1
+        if values[index(middle)] < target:
+            start = middle + 1
+        else:
+            stop = middle
+    return start

@@ -4,7 +4,8 @@ import numpy as np
 
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import Sparse
-from gpusel_kernels.cpu.compile import balanced, index, inline, kernel, parts
+from gpusel_kernels.cpu.compile import balanced, bisect, index, kernel, parts
+from gpusel_kernels.cpu.simd import prefetch
 from gpusel_kernels.threads import parallel
 
 
@@ -58,23 +59,12 @@ def cut(block: Sparse, first: int, last: int, threads: int) -> Sparse:
     return block.T.holding(*new, new_indptr, block.n_lines)
 
 
-@inline
-def _bisect(indices: Array, start: int, stop: int, target: int) -> int:
-    while start < stop:
-        middle = (start + stop) >> 1
-        if indices[index(middle)] < target:
-            start = middle + 1
-        else:
-            stop = middle
-    return start
-
-
 @kernel
 def _count(
     indices: Array, indptr: Array, top: int, bottom: int, first: int, bounds: Array, counts: Array
 ) -> None:
     for line in range(top, bottom):
-        entry = bounds[line, 0] = _bisect(indices, indptr[line], indptr[line + 1], first)
+        entry = bounds[line, 0] = bisect(indices, indptr[line], indptr[line + 1], first)
         stop = indptr[line + 1]
         while entry < stop and indices[index(entry)] < first + len(counts):
             counts[index(indices[index(entry)] - first)] += 1
@@ -100,3 +90,5 @@ def _fill(
             at = index(cursors[position])
             new_data[at], new_indices[at] = data[entry], line
             cursors[position] += 1
+            prefetch(new_data, at + 8)
+            prefetch(new_indices, at + 8)

@@ -8,12 +8,24 @@ from gpusel_kernels.arrays import Array, comparison_type, flatten
 from gpusel_kernels.blocks import Block, Sparse, stored_by_gene
 from gpusel_kernels.cpu.compile import balanced, frozen, index, inline, kernel, parts
 from gpusel_kernels.cpu.dense import LANES, fetch, plan
-from gpusel_kernels.cpu.simd import load, maximum, minimum, store, unordered
+from gpusel_kernels.cpu.simd import (
+    at_least,
+    convert,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    splat,
+    store,
+    unordered,
+)
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.protocol import Ranges
 from gpusel_kernels.threads import parallel
 
 Partial = tuple[Array, Array, Array]
+_RUN, _AHEAD = 8, 512
 
 
 def ranges(block: Block, groups: Groups, out: Ranges, threads: int) -> None:
@@ -124,38 +136,59 @@ def _by_sample(
     ceiling = np.full_like(high, -np.inf)
     streak = np.zeros(len(low), dtype=np.int32)  # for how many rows, from the first, the gene was stored
     for nth, row in enumerate(rows):
-        for entry in range(index(indptr[row]), index(indptr[row + 1])):
-            gene, value = index(indices[entry]), data[entry]
-            if not (value <= ceiling[gene] and value >= 0):
-                _include(value, gene, low, high, missing)
-                if streak[gene] == nth:
-                    streak[gene] += 1
-                else:
-                    ceiling[gene] = high[gene]
+        start, stop = indptr[row], indptr[row + 1]
+        while start < stop:
+            start = _skip(data, indices, start, stop, ceiling)
+            for entry in range(index(start), index(min(start + _RUN, stop))):
+                gene, value = index(indices[entry]), data[entry]
+                if not (value <= ceiling[gene] and value >= 0):
+                    _include(value, gene, low, high, missing)
+                    if streak[gene] == nth:
+                        streak[gene] += 1
+                    else:
+                        ceiling[gene] = high[gene]
+            start += _RUN
     for column in range(len(low)):
         if streak[column] < len(rows):
             _include(0.0, column, low, high, missing)
 
 
 @kernel
+def _skip(data: Array, indices: Array, start: int, stop: int, ceiling: Array) -> int:
+    """Pass over runs of values that can change nothing."""
+    while start + _RUN <= stop:
+        prefetch(data, start + _AHEAD)
+        prefetch(indices, start + _AHEAD)
+        quiet = True
+        for k in range(_RUN):
+            value = data[index(start + k)]
+            quiet &= (value <= ceiling[index(indices[index(start + k)])]) & (value >= 0)
+        if not quiet:
+            break
+        start += _RUN
+    return start
+
+
+@kernel
 def _by_gene(
-    data: Array,
-    indices: Array,
-    indptr: Array,
-    first: int,
-    last: int,
-    codes: Array,
-    n_rows: int,
-    low: Array,
-    high: Array,
-    missing: Array,
-) -> None:
+    data: Array, indices: Array, indptr: Array, first: int, last: int, codes: Array, n_rows: int,
+    low: Array, high: Array, missing: Array,
+) -> None:  # fmt: skip
     everyone = n_rows == len(codes)
     for gene in range(first, last):
-        stored = 0
-        for entry in range(index(indptr[gene]), index(indptr[gene + 1])):
-            if everyone or codes[index(indices[entry])] >= 0:
-                stored += 1
-                _include(data[entry], index(gene), low, high, missing)
+        stored, stop = 0, indptr[gene + 1]
+        for top in range(indptr[gene], stop, LANES):
+            if top + LANES <= stop:
+                values = convert(load(data, top, LANES, LANES), low)
+                inside = at_least(values, splat(low[gene], values)) * at_least(
+                    splat(high[gene], values), values
+                )
+                if everyone and lane_sum(inside) == LANES:
+                    stored += LANES
+                    continue
+            for entry in range(index(top), index(min(top + LANES, stop))):
+                if codes[index(indices[entry])] >= 0:
+                    stored += 1
+                    _include(data[entry], index(gene), low, high, missing)
         if stored < n_rows:
             _include(0.0, gene, low, high, missing)

@@ -98,6 +98,19 @@ def store(_: Any, array: Any, at: Any, count: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start loading `array[at]` into the cache. `at` may be out of bounds."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _I32(0), _I32(3), _I32(1)])  # to read, into every level, as data
+
+    return types.void(array, types.int64), build
+
+
+@intrinsic
 def splat(_: Any, value: Any, like: Any) -> Any:
     """A vector like another, with one value in every lane."""
 
@@ -121,6 +134,15 @@ def convert(_: Any, vector: Any, array: Any) -> Any:
         return to_float(args[0], context.get_value_type(result))
 
     return result(vector, array), build
+
+
+@intrinsic
+def lane_sum(_: Any, counts: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, name = ir.FunctionType(_I32, [args[0].type]), f"llvm.vector.reduce.add.v{counts.lanes}i32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return (types.int32(counts), build) if counts.element == types.int32 else None
 
 
 def _binary(emit: Any, counts: bool = False) -> Any:

@@ -1,7 +1,7 @@
 """How the CUDA kernels are declared, and the device functions that they share.
 
-In `cupyx.jit` a Python int is an int32, a Python float is a float32, thread indices are unsigned, and an int64
-that meets a float32 becomes one. So kernels cast explicitly, and every offset into the matrix is an int64.
+In `cupyx.jit` a Python int is an int32, a Python float is a float32, thread indices are unsigned, and an
+int64 that meets a float32 becomes one. So kernels cast explicitly. Offsets into the matrix are int64.
 A kernel that depends on a dtype or a size is made by a cached function, whose arguments become its constants.
 """
 

@@ -72,8 +72,8 @@ def _columns(real: Any) -> Any:
         stop = min(np.int64(chunk + 1) * height, len(rows))
         low = real(np.inf)
         high = real(-np.inf)
-        holes = 0
-        tiny = 0
+        holes = np.int32(0)
+        tiny = np.int32(0)
         for top in range(np.int64(chunk) * height, stop, UNROLL):
             for k in jit.range(UNROLL, unroll=True):
                 at = np.int64(rows[min(top + k, stop - 1)]) * row_step + gene * step
@@ -145,9 +145,9 @@ def _lines(real: Any, sparse: bool) -> Any:
         stop = np.int64(stops[gene])
         low = real(np.inf)
         high = real(-np.inf)
-        seen = 0
-        holes = 0
-        tiny = 0
+        seen = np.int32(0)
+        holes = np.int32(0)
+        tiny = np.int32(0)
         for top in range(start + lane_number(), stop, WARP * UNROLL):
             for k in jit.range(UNROLL, unroll=True):
                 at = min(top + k * WARP, stop - 1)

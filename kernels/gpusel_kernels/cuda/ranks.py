@@ -24,6 +24,7 @@ def rank_sums(block: Block, groups: Groups, out: RankSums, threads: int) -> None
     n_rows, n_genes = len(groups.rows), block.shape[1]
     codes = cupy.asarray(groups.codes)
     keys = cupy.empty(block.size, dtype=np.int64)
+    arguments: tuple[Any, ...]
     if isinstance(block, Sparse):
         if block.size:
             arguments = value_bits(block.data), block.indices, block.indptr, block.by_gene, codes, keys

@@ -27,6 +27,7 @@ def tally(block: Block, groups: Groups, shift: Array, edges: Array, out: Tally, 
         edges[(edges < 0) & (edges > -np.finfo(real).smallest_normal)] = 0
     per_gene = cupy.asarray(shift), cupy.asarray(round_up(edges, real))
     sparse = isinstance(block, Sparse)
+    arguments: tuple[Any, ...]
     if walks.has_lines(block) and (sparse or groups.n_classes <= 4 * _LINE_CLASSES):
         classes = min(groups.n_classes, _LINE_CLASSES)
         kernel, rounds = _lines(real, sparse, n_edges, powers, classes), blocks_for(groups.n_classes, classes)

@@ -1,0 +1,1 @@
+"""Measuring gpusel and its peers on made-up data."""

@@ -1,0 +1,117 @@
+"""The groups of options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gpusel.checks import one_of
+
+
+def option(help: str, *names: str, panel: str | None = None, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=panel, metavar=metavar)
+
+
+@dataclass
+class Input:
+    file: Annotated[Path | None, typer.Argument(help="The expression matrix.", metavar="FILE")] = None
+    example: Annotated[
+        str | None, option("Use a built-in data set: srbct.", panel="Input", metavar="NAME")
+    ] = None
+    labels: Annotated[Path | None, option("A sample sheet or CLS file.", panel="Input", metavar="FILE")] = (
+        None
+    )
+    label_column: Annotated[
+        str | None, option("The column that holds the classes.", panel="Input", metavar="NAME")
+    ] = None
+    genes_in: Annotated[
+        str | None, option("Needed only if names do not show it.", panel="Input", metavar="rows|columns")
+    ] = None
+    layer: Annotated[str | None, option("An .h5ad layer in place of X.", panel="Input", metavar="NAME")] = (
+        None
+    )
+    use_raw: Annotated[bool, option("An .h5ad file's raw in place of X.", "--use-raw", panel="Input")] = False
+    gene_symbols: Annotated[
+        str | None, option("The column that holds gene symbols.", panel="Input", metavar="NAME")
+    ] = None
+
+
+@dataclass
+class Values:
+    normalize: Annotated[
+        str, option("auto takes logs of raw counts only.", panel="Values", metavar="auto|log|none")
+    ] = "auto"
+    target_sum: Annotated[
+        float | None, option("Counts per sample; by default their median.", panel="Values", metavar="N")
+    ] = None
+    missing: Annotated[
+        str, option("What to do with missing values.", panel="Values", metavar="mean|drop|raise")
+    ] = "mean"
+    min_samples: Annotated[
+        int | None,
+        option("Pick only genes that are non-zero in this many samples.", panel="Values", metavar="N"),
+    ] = None
+    n_regions: Annotated[int, option("Regions in a gene's range, 2 to 64.", panel="Values", metavar="N")] = 5
+
+    def arguments(self) -> dict[str, Any]:
+        """As keyword arguments of `gpusel.select`."""
+        normalize = one_of("--normalize", self.normalize.lower(), ("auto", "log", "none"))
+        return {**vars(self), "normalize": None if normalize == "none" else normalize}
+
+
+@dataclass
+class Resources:
+    backend: Annotated[str, option("Where to compute.", panel="Resources", metavar="auto|cuda|cpu|numpy")] = (
+        "auto"
+    )
+    threads: Annotated[int | None, option("By default, every core.", panel="Resources", metavar="N")] = None
+    memory_limit: Annotated[
+        str | None, option("A bound on working memory, such as 2GB.", panel="Resources", metavar="SIZE")
+    ] = None
+    devices: Annotated[str | None, option("The GPUs to use.", panel="Resources", metavar="0,1|all")] = None
+    scheduler: Annotated[
+        str | None,
+        option("Compute on the Dask cluster at this address.", panel="Resources", metavar="ADDRESS"),
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """As keyword arguments of `gpusel.select`."""
+        devices = self.devices if self.devices in (None, "all") else whole_numbers("--devices", self.devices)
+        return {
+            "backend": self.backend,
+            "n_threads": self.threads,
+            "memory_limit": self.memory_limit,
+            "devices": devices,
+        }
+
+
+def whole_numbers(name: str, text: str | None) -> list[int]:
+    try:
+        return [int(part) for part in str(text).split(",")]
+    except ValueError:
+        raise ValueError(f"{name} takes whole numbers with commas between them, not {text!r}.") from None
+
+
+def flattened(command: Callable[..., None]) -> Callable[..., None]:
+    """A command for typer, in which each parameter that is a group stands for that group's options."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flat = [p for p in own if p.name not in groups] + [
+        p for group in members.values() for p in group.values()
+    ]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        built = {
+            name: group(**{key: given.pop(key) for key in members[name]}) for name, group in groups.items()
+        }
+        command(**built, **given)
+
+    run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in flat}
+    return run

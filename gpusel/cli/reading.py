@@ -1,0 +1,61 @@
+"""Reading a command's input, and saying on stderr what was read and what was done to it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpusel import files
+from gpusel.cli.options import Input, Resources
+from gpusel.cli.output import say
+from gpusel.files import Dataset
+
+_CLASSES_SHOWN = 12
+
+
+@contextmanager
+def opened(source: Input, resources: Resources, labelled: bool = True, **hints: Any) -> Iterator[Dataset]:
+    """The data that the options name. Unless `labelled`, the file's own labels are not looked for."""
+    if (source.file is None) == (source.example is None):
+        raise ValueError("Name either a FILE or an --example, as in: gpusel select --example srbct")
+    if source.example is not None:
+        if source != Input(example=source.example):
+            raise ValueError("--example brings its own labels and layout, and takes no other input option.")
+        data = files.example(source.example)
+    else:
+        options = {name: value for name, value in vars(source).items() if name not in ("file", "example")}
+        if not labelled and source.labels is None and source.label_column is None:
+            options["label_column"] = False
+        assert source.file is not None
+        data = files.read(source.file, **options, **hints)
+    say(f"Read {data.X.shape[0]:,} samples x {data.X.shape[1]:,} genes.")
+    for note in data.notes:
+        say(note)
+    yield data
+
+
+def training(data: Dataset, all_samples: bool) -> Dataset:
+    """If the file carries a split, the test samples lose their labels, which leaves them out."""
+    if data.train is None or data.y is None or all_samples:
+        return data
+    say(f"Using its {data.train.sum():,} training samples; --all-samples uses the rest too.")
+    return replace(data, y=np.where(data.train, data.y.astype(object), np.array(None)))
+
+
+def say_classes(y: Any) -> None:
+    import pandas as pd
+
+    sizes = pd.Series(y).value_counts().sort_index(key=lambda labels: labels.astype(str))
+    shown = ", ".join(f"{label} ({size:,})" for label, size in sizes.head(_CLASSES_SHOWN).items())
+    say(f"{len(sizes):,} classes: {shown}{', ...' if len(sizes) > _CLASSES_SHOWN else '.'}")
+
+
+def say_preparation(settings: Mapping[str, Any]) -> None:
+    if settings.get("normalize"):
+        say(f"Normalised the counts to {settings['target_sum']:,.10g} a sample, and took log1p.")
+    if settings.get("filled_values"):
+        say(f"Filled {settings['filled_values']:,} missing values with their gene's mean.")
+    if settings.get("dropped_genes"):
+        say(f"Left out {settings['dropped_genes']:,} genes with missing values.")
