@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 import gpusel
+from gpusel.cli.bench import bench
 from gpusel.cli.info import info
 from gpusel.cli.options import flattened
 from gpusel.cli.output import say
 from gpusel.cli.select import select
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (select, info):
+for command in (select, bench, info):
     app.command()(flattened(command))
 
 

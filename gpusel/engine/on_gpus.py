@@ -124,17 +124,20 @@ class _Resident(_Wrapper):
         indices = cupy.empty(size * self.sparse, dtype=np.int32)
         reading = Task(_Copy(), Backend("numpy", backend.threads, backend.memory_limit))
         ends, done = [np.zeros(1, dtype=np.int64)], 0
-        with closing(Uploader(backend.threads, data.nbytes)) as uploader, uploader.filling():
-            with closing(source.tiles(source.plan(reading, window), reading)) as tiles:
-                for block, _ in tiles:
-                    span = slice(done, done + block.size)
-                    if isinstance(block, Sparse):
-                        uploader.copy(data[span], block.data)
-                        uploader.copy(indices[span], block.indices)
-                        ends.append(block.indptr[1:].astype(np.int64) + done)
-                    else:
-                        uploader.copy(data[span], block.T if by_gene else block)
-                    done = span.stop
+        uploader, tiles = (
+            Uploader(backend.threads, data.nbytes),
+            source.tiles(source.plan(reading, window), reading),
+        )
+        with closing(uploader), closing(tiles), uploader.filling():
+            for block, _ in tiles:
+                span = slice(done, done + block.size)
+                if isinstance(block, Sparse):
+                    uploader.copy(data[span], block.data)
+                    uploader.copy(indices[span], block.indices)
+                    ends.append(block.indptr[1:].astype(np.int64) + done)
+                else:
+                    uploader.copy(data[span], block.T if by_gene else block)
+                done = span.stop
         shape = window.length(0), window.length(1)
         self._held: LocalSource
         if self.sparse:
@@ -170,11 +173,11 @@ class _Streamed(_Wrapper):
         slots: list[dict[str, Array]] = [{}, {}]
         free = [None, None]
         each = self.stored * self.dtype.itemsize // max(len(windows), 1)
-        with closing(Uploader(task.backend.threads, each)) as uploader:
-            with closing(self.source.tiles(windows, task)) as tiles:
-                for nth, (block, window) in enumerate(tiles):
-                    yield Tile(_upload(block, slots[nth % 2], free[nth % 2], uploader), window)
-                    free[nth % 2] = cupy.cuda.get_current_stream().record()
+        uploader, tiles = Uploader(task.backend.threads, each), self.source.tiles(windows, task)
+        with closing(uploader), closing(tiles):
+            for nth, (block, window) in enumerate(tiles):
+                yield Tile(_upload(block, slots[nth % 2], free[nth % 2], uploader), window)
+                free[nth % 2] = cupy.cuda.get_current_stream().record()
 
 
 def _upload(block: Block, slot: dict[str, Array], free: object, uploader: Uploader) -> Block:
