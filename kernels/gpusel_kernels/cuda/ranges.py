@@ -30,7 +30,7 @@ def ranges(block: Block, groups: Groups, out: Ranges, threads: int) -> None:
         else:
             width = size = min(walks.COLUMN_THREADS, blocks_for(n_genes, WARP) * WARP)
             walk, kernel, work = Columns.of(block), _columns(real), walks.COLUMN_WORK // size
-        samples, across = cupy.asarray(groups.rows.astype(np.int32)), blocks_for(n_genes, width)
+        samples, across = cupy.asarray(walks.addresses(block, groups.rows)), blocks_for(n_genes, width)
         height = chunk_rows(n_rows, across, work)
     chunks = blocks_for(n_rows, height)
     low, high = cupy.empty((2, chunks, n_genes), dtype=real)
@@ -62,21 +62,21 @@ def _report(counts: Array, gene: Any, count: Any) -> None:
 def _columns(real: Any) -> Any:
     @rawkernel()
     def range_columns(
-        values: Array, row_step: Any, step: Any, bits: Array, rows: Array, height: Any, across: Any,
+        values: Array, step: Any, bits: Array, rows: Array, height: Any, across: Any,
         lows: Array, highs: Array, stored: Array, missing: Array, flushed: Array,
     ) -> None:  # fmt: skip
         chunk = np.int32(jit.blockIdx.x) // across
         gene = (np.int32(jit.blockIdx.x) - chunk * across) * np.int32(jit.blockDim.x) + lane_number()
         if gene >= len(missing):
             return
-        stop = min(np.int64(chunk + 1) * height, len(rows))
+        stop = np.int32(min(np.int64(chunk + 1) * height, len(rows)))
         low = real(np.inf)
         high = real(-np.inf)
         holes = np.int32(0)
         tiny = np.int32(0)
-        for top in range(np.int64(chunk) * height, stop, UNROLL):
+        for top in range(chunk * height, stop, UNROLL):
             for k in jit.range(UNROLL, unroll=True):
-                at = np.int64(rows[min(top + k, stop - 1)]) * row_step + gene * step
+                at = rows[min(top + k, stop - 1)] + gene * step
                 value = real(values[at])
                 low = value if value < low else low
                 high = value if value > high else high

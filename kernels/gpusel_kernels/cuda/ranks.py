@@ -6,10 +6,10 @@ import cupy
 import numpy as np
 from cupyx import jit
 
-from gpusel_kernels.arrays import Array
+from gpusel_kernels.arrays import Array, flatten
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.cuda.compile import WARP, bisect, blocks_for, rawkernel, thread_number
-from gpusel_kernels.cuda.walks import Columns, lane_number
+from gpusel_kernels.cuda.walks import lane_number
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.keys import CLASS_BITS, GENE_SHIFT, ZERO, landmarks, value_bits, zero_ties
 from gpusel_kernels.protocol import RANK_GENES, RankSums
@@ -34,7 +34,8 @@ def rank_sums(block: Block, groups: Groups, out: RankSums, threads: int) -> None
     else:
         bits = value_bits(block)
         by_gene = bits.strides[0] < bits.strides[1]
-        arguments = *Columns.of(bits), np.int32(block.shape[not by_gene]), by_gene, codes, keys
+        flat, *steps = flatten(bits)
+        arguments = flat, *map(np.int64, steps), np.int32(block.shape[not by_gene]), by_gene, codes, keys
         _pack_dense[blocks_for(len(keys), _THREADS), _THREADS](*arguments)
     keys.sort()
     marks = landmarks(keys, n_genes)

@@ -54,9 +54,9 @@ def tally(block: Block, groups: Groups, shift: Array, edges: Array, out: Tally, 
     across = blocks_for(n_genes, width)
     bounds, codes = groups.chunks(chunk_rows(len(groups.rows), across, work))
     firsts = np.searchsorted(codes, np.arange(groups.n_classes + 1))
-    tables = groups.order, bounds, codes, firsts
+    tables = walks.addresses(block, groups.order), bounds, codes, firsts
     rows, bounds, codes, firsts = cupy.split(
-        cupy.asarray(np.concatenate(tables, dtype=np.int32)),
+        cupy.asarray(np.concatenate(tables, dtype=np.int64)),
         np.cumsum([len(t) for t in tables[:-1]]).tolist(),
     )
     partial = cupy.empty((powers, len(codes), n_genes))
@@ -84,7 +84,7 @@ def _columns(real: Any, n_edges: int, powers: int, size: int) -> Any:
 
     @rawkernel()
     def tally_columns(
-        values: Array, row_step: Any, step: Any, rows: Array, bounds: Array, codes: Array, across: Any,
+        values: Array, step: Any, rows: Array, bounds: Array, codes: Array, across: Any,
         shift: Array, edges: Array, above: Array, partial: Array,
     ) -> None:  # fmt: skip
         # cupyx.jit has no arrays in registers, so each thread keeps a column of these to itself.
@@ -101,14 +101,14 @@ def _columns(real: Any, n_edges: int, powers: int, size: int) -> Any:
         origin = shift[gene]
         total = np.float64(0)
         squares = np.float64(0)
-        stop = np.int64(bounds[chunk + 1])
-        for top in range(np.int64(bounds[chunk]), stop, UNROLL):
+        stop = np.int32(bounds[chunk + 1])
+        for top in range(np.int32(bounds[chunk]), stop, UNROLL):
             for k in jit.range(UNROLL, unroll=True):
-                value = real(values[np.int64(rows[min(top + k, stop - 1)]) * row_step + gene * step])
-                kept = top + k < stop
+                value = real(values[rows[min(top + k, stop - 1)] + gene * step])
+                value = value if top + k < stop else real(-np.inf)
                 for e in jit.range(n_edges, unroll=True):
-                    counts[e * size + lane] += np.int32(kept & (value >= limits[e * size + lane]))
-                delta = np.float64(value) - origin if kept else np.float64(0)
+                    counts[e * size + lane] += np.int32(value >= limits[e * size + lane])
+                delta = np.float64(value) - origin if top + k < stop else np.float64(0)
                 total += delta
                 squares += delta * delta
         for e in jit.range(n_edges, unroll=True):

@@ -27,13 +27,12 @@ TILE_WORK = 2**15
 
 class Columns(NamedTuple):
     values: Array
-    row_step: Any
     step: Any
 
     @classmethod
     def of(cls, block: Array) -> "Columns":
-        values, row_step, step = flatten(block)
-        return cls(values, np.int64(row_step), np.int64(step))
+        values, _, step = flatten(block)
+        return cls(values, np.int64(step))
 
 
 class Tiles(NamedTuple):
@@ -61,6 +60,11 @@ class Lines(NamedTuple):
         values, _, step = flatten(block)
         starts = cupy.arange(block.shape[1], dtype=np.int64) * step
         return cls(values, cupy.empty(0, dtype=np.int32), starts, starts + block.shape[0])
+
+
+def addresses(block: Block, rows: Array) -> Array:
+    """Rows as `Columns` and `Tiles` take them: where each starts in `values`, or its number if sparse."""
+    return rows if isinstance(block, Sparse) else rows * (block.strides[0] // block.itemsize)
 
 
 def has_lines(block: Block) -> bool:
