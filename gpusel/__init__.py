@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gpusel.api import score as score
     from gpusel.api import select as select
+    from gpusel.classify.evaluate import evaluate as evaluate
+    from gpusel.classify.evaluation import Evaluation as Evaluation
     from gpusel.files import Dataset as Dataset
     from gpusel.files import example as example
     from gpusel.files import read as read
@@ -17,8 +19,10 @@ __version__ = "0.1.0"
 # Each name loads its module on first use, so that `import gpusel` is quick.
 _HOMES = {
     "Dataset": "files",
+    "Evaluation": "classify.evaluation",
     "Scores": "results",
     "Selection": "results",
+    "evaluate": "classify.evaluate",
     "example": "files",
     "read": "files",
     "score": "api",

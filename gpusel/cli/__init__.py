@@ -9,13 +9,14 @@ import typer
 
 import gpusel
 from gpusel.cli.bench import bench
+from gpusel.cli.evaluate import evaluate
 from gpusel.cli.info import info
 from gpusel.cli.options import flattened
 from gpusel.cli.output import say
 from gpusel.cli.select import select
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (select, bench, info):
+for command in (select, evaluate, bench, info):
     app.command()(flattened(command))
 
 

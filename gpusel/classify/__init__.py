@@ -1,0 +1,1 @@
+"""Classifying samples by their picked genes, and measuring how well that works."""

@@ -1,0 +1,143 @@
+"""`gpusel evaluate`."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import gpusel
+from gpusel.checks import one_of
+from gpusel.cli.options import Input, Resources, Values, option, whole_numbers
+from gpusel.cli.output import TABLE_FORMATS, check_targets, deliver, say
+from gpusel.cli.reading import opened, say_classes, say_preparation
+from gpusel.files import Dataset
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gpusel.classify.evaluation import Evaluation
+
+# scikit-learn's module, class and settings for each name. They get standardised genes.
+_CLASSIFIERS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "logistic": ("linear_model", "LogisticRegression", {"max_iter": 1000}),
+    "svm": ("svm", "LinearSVC", {}),
+    "knn": ("neighbors", "KNeighborsClassifier", {}),
+    "forest": ("ensemble", "RandomForestClassifier", {}),
+}
+_TABLES = ("accuracy", "confusion", "frequency", "overlap", "predictions")
+
+
+def evaluate(
+    source: Input,
+    values: Values,
+    resources: Resources,
+    methods: Annotated[
+        str, option("Methods as for select, or all.", "--methods", "--method", "-m", metavar="A,B,...")
+    ] = "balanced_region",
+    k: Annotated[str | None, option("Gene counts; by default 10 a class.", "-k", metavar="N,N,...")] = None,
+    direction: Annotated[str, option("Prefer genes that go this way.", metavar="both|up|down")] = "both",
+    classifier: Annotated[
+        str, option("bayes, or one of scikit-learn's: logistic, svm, knn or forest.", metavar="NAME")
+    ] = "bayes",
+    alpha: Annotated[float | None, option("Smoothing for bayes; by default 1/regions.", metavar="A")] = None,
+    folds: Annotated[
+        int | None, option("Stratified folds; by default 5.", panel="Splits", metavar="N")
+    ] = None,
+    repeats: Annotated[int, option("Deal the folds this many times.", panel="Splits", metavar="N")] = 1,
+    group_column: Annotated[
+        str | None,
+        option("Keep each patient, batch or the like on one side.", panel="Splits", metavar="NAME"),
+    ] = None,
+    split: Annotated[bool, option("Use the file's own train/test split.", "--split", panel="Splits")] = False,
+    train_where: Annotated[
+        str | None,
+        option("Train on these samples and test the rest.", panel="Splits", metavar="COLUMN=VALUE"),
+    ] = None,
+    seed: Annotated[int, option("Seeds the folds and the classifier.", panel="Splits", metavar="N")] = 0,
+    table: Annotated[
+        str,
+        option(
+            "accuracy; or, for the best method and k, confusion, frequency, overlap or predictions.",
+            metavar="NAME",
+        ),
+    ] = "accuracy",
+    output: Annotated[
+        Path | None, option("Write the table: .tsv, .csv or .json.", "--output", "-o", metavar="FILE")
+    ] = None,
+) -> None:
+    """Compare methods and gene counts by how well they classify held-out samples.
+
+    \b
+    gpusel evaluate --example srbct --methods all -k 10,20,40
+    gpusel evaluate --example srbct --split --table confusion
+    gpusel evaluate counts.tsv --labels samples.csv --label-column group --group-column patient
+    gpusel evaluate cells.h5ad --label-column cell_type -m wilcoxon,cosg --classifier logistic
+    """
+    targets = [(output, TABLE_FORMATS)]
+    check_targets(targets, [source.file, source.labels])
+    one_of("--table", table, _TABLES)
+    if split + (train_where is not None) + (folds is not None or repeats != 1) > 1:
+        raise ValueError("Choose one of --split, --train-where, and --folds with --repeats.")
+    settings = {
+        "methods": [name.strip() for name in methods.split(",")],
+        "k": None if k is None else whole_numbers("-k", k),
+        "classifier": _classifier(classifier),
+        **values.arguments(),
+        **resources.arguments(),
+    }
+    with opened(source, resources) as data:
+        if data.y is None:
+            raise ValueError("evaluate needs classes: pass --labels or --label-column.")
+        say_classes(data.y)
+        groups = None if group_column is None else _column(data, group_column)
+        result = gpusel.evaluate(
+            data, cv=folds, repeats=repeats, groups=groups, train=_training(data, split, train_where),
+            alpha=alpha, random_state=seed, direction=direction, **settings,
+        )  # fmt: skip
+    say_preparation(result.settings)
+    splits, (method, count) = result.settings["splits"], result.best()
+    say(f"Tested on {splits:,} split{'s' * (splits > 1)}, on the {result.backend} backend.")
+    if len(result.methods) * len(result.k) > 1:
+        say(f"Best balanced accuracy: {method} with {count:,} genes.")
+    about = {"backend": result.backend, "settings": result.settings, "best": {"method": method, "k": count}}
+    deliver(_table(result, table), output, about)
+
+
+def _classifier(name: str) -> Any:
+    if one_of("--classifier", name, ("bayes", *_CLASSIFIERS)) == "bayes":
+        return None
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    module, kind, settings = _CLASSIFIERS[name]
+    return make_pipeline(StandardScaler(), getattr(import_module(f"sklearn.{module}"), kind)(**settings))
+
+
+def _column(data: Dataset, name: str) -> Any:
+    from gpusel.files.labels import named
+
+    return data.annotations[named(data.annotations, name)]
+
+
+def _training(data: Dataset, split: bool, where: str | None) -> Any:
+    """The mask of training samples, or None to cross-validate."""
+    if where is not None:
+        name, equals, value = where.partition("=")
+        if not equals:
+            raise ValueError(f"--train-where takes COLUMN=VALUE, such as batch=1, not {where!r}.")
+        column = _column(data, name.strip()).astype(str)
+        return column == one_of(f"value of {name}", value.strip(), sorted(set(column.tolist())))
+    if split and data.train is None:
+        raise ValueError("The file has no train/test split. Name one with --train-where COLUMN=VALUE.")
+    if not split and data.train is not None:
+        say("Cross-validating on all samples; --split uses the file's own train/test split.")
+    return data.train if split else None
+
+
+def _table(result: "Evaluation", name: str) -> "pd.DataFrame":
+    if name == "accuracy":
+        return result.to_frame()
+    table = getattr(result, name)()
+    if name not in ("confusion", "overlap"):
+        return table
+    corner = "true class" if name == "confusion" else "method"
+    return table.rename(columns=str).reset_index(names=corner, allow_duplicates=True)
