@@ -88,7 +88,7 @@ def wilcoxon(t: Terms) -> list[Array]:
 
 def t_test(t: Terms) -> list[Array]:
     """The floor under the standard error keeps a perfect marker finite, and first."""
-    inside, outside = (ratio(variance, size - 1) for variance, size in zip(t.variances, t.sizes, strict=True))
+    inside, outside = t.squared_errors
     return [t.difference / t.xp.maximum(t.xp.sqrt(inside + outside), NEGLIGIBLE)]
 
 

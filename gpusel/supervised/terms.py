@@ -84,6 +84,11 @@ class Terms:
         )
         return inside, outside
 
+    @lazy
+    def squared_errors(self) -> tuple[Array, Array]:
+        """Of the means of u."""
+        return ratio(self.variances[0], self.sizes[0] - 1), ratio(self.variances[1], self.sizes[1] - 1)
+
     def raw_moments(self, origin: Array | float) -> tuple[tuple[Array, Array], Array]:
         """For `(x - origin) / span`: its sums in and outside each class, and each gene's sum of squares."""
         offset = (self.stats.shift - origin) * self.scale
