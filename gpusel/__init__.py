@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gpusel.files import Dataset as Dataset
     from gpusel.files import example as example
     from gpusel.files import read as read
+    from gpusel.ranking.drop_in import rank_genes_groups as rank_genes_groups
     from gpusel.results import Scores as Scores
     from gpusel.results import Selection as Selection
 
@@ -24,6 +25,7 @@ _HOMES = {
     "Selection": "results",
     "evaluate": "classify.evaluate",
     "example": "files",
+    "rank_genes_groups": "ranking.drop_in",
     "read": "files",
     "score": "api",
     "select": "api",
