@@ -8,10 +8,14 @@ if TYPE_CHECKING:
     from gpusel.api import select as select
     from gpusel.classify.evaluate import evaluate as evaluate
     from gpusel.classify.evaluation import Evaluation as Evaluation
+    from gpusel.classify.region_nb import RegionNB as RegionNB
+    from gpusel.classify.selectors import GeneSelector as GeneSelector
+    from gpusel.classify.selectors import LoadingSelector as LoadingSelector
     from gpusel.files import Dataset as Dataset
     from gpusel.files import example as example
     from gpusel.files import read as read
     from gpusel.ranking.drop_in import rank_genes_groups as rank_genes_groups
+    from gpusel.loading.entropy import representation_entropy as representation_entropy
     from gpusel.results import Scores as Scores
     from gpusel.results import Selection as Selection
 
@@ -21,12 +25,16 @@ __version__ = "0.1.0"
 _HOMES = {
     "Dataset": "files",
     "Evaluation": "classify.evaluation",
+    "GeneSelector": "classify.selectors",
+    "LoadingSelector": "classify.selectors",
+    "RegionNB": "classify.region_nb",
     "Scores": "results",
     "Selection": "results",
     "evaluate": "classify.evaluate",
     "example": "files",
     "rank_genes_groups": "ranking.drop_in",
     "read": "files",
+    "representation_entropy": "loading.entropy",
     "score": "api",
     "select": "api",
 }

@@ -43,7 +43,7 @@ class Plan:
 def run_split(
     view: View, labels: Labels, totals: Array | None, split: Split, plan: Plan
 ) -> tuple[Outcome, dict[str, Any]]:
-    """Two passes over X, one more for ranks, and one over the picked genes. Also returns what was prepared."""
+    """Two passes over X, one more for ranks, and one over the picked genes. Also says what was prepared."""
     training = labels.groups.only(split.train)
     present = np.flatnonzero(training.sizes)  # a class that is absent here cannot be predicted
     codes = np.where(split.train, np.searchsorted(present, training.codes), -1).astype(np.int32)

@@ -1,0 +1,75 @@
+"""`gpusel predict`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+
+from gpusel.cli.options import Input, Resources, option
+from gpusel.cli.output import TABLE_FORMATS, check_targets, deliver, say
+from gpusel.cli.reading import opened, say_preparation
+from gpusel.files import Dataset
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def predict(
+    source: Input,
+    resources: Resources,
+    model: Annotated[Path, option("A model that train wrote.", metavar="FILE")],
+    allow_absent: Annotated[
+        bool, option("Go on without genes that the data lacks.", "--allow-absent")
+    ] = False,
+    any_scale: Annotated[
+        bool, option("Go on if only one of the model and the data has raw counts.", "--any-scale")
+    ] = False,
+    output: Annotated[
+        Path | None, option("Write the table: .tsv, .csv or .json.", "--output", "-o", metavar="FILE")
+    ] = None,
+) -> None:
+    """Classify new samples with a saved model. Genes are matched by name.
+
+    \b
+    gpusel predict --example srbct --model model.json
+    gpusel predict new.tsv --model model.json -o classes.csv
+    gpusel predict new.tsv --model model.json --labels samples.csv --label-column group
+    """
+    from gpusel.classify import matching, model_file
+    from gpusel.inputs.matrix import as_data
+
+    check_targets([(output, TABLE_FORMATS)], [source.file, source.labels, model])
+    fitted = model_file.load(model)
+    with opened(source, resources, labelled=False, known_genes=fitted.genes) as data:
+        matrix = as_data(data).matrix
+        found = matching.predict(fitted, matrix, allow_absent, any_scale, **resources.arguments())
+    say_preparation({"normalize": fitted.target_sum, "target_sum": fitted.target_sum})
+    for note in found.notes:
+        say(note)
+    table = _table(data, fitted.classes, found.probabilities)
+    if data.y is not None:
+        _say_accuracy(table, data.train)
+    deliver(table, output, {"model": fitted.about, "notes": found.notes})
+
+
+def _table(data: Dataset, classes: Any, probabilities: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    front = {
+        "sample": np.arange(len(probabilities)) if data.samples is None else data.samples,
+        **({} if data.y is None else {"class": data.y}),
+        "predicted": classes[probabilities.argmax(axis=1)],
+        "probability": probabilities.max(axis=1),
+    }
+    each = pd.DataFrame(probabilities, columns=[f"p({label})" for label in classes])
+    return pd.concat([pd.DataFrame(front), each], axis=1)
+
+
+def _say_accuracy(table: "pd.DataFrame", train: Any) -> None:
+    """A file's own training samples are not counted."""
+    known = table[table["class"].notna() & (True if train is None else ~train)]
+    pairs = zip(known["class"], known["predicted"], strict=True)
+    right = sum(true == predicted or str(true) == str(predicted) for true, predicted in pairs)
+    say(
+        f"{right:,} of {len(known):,} {'labelled' if train is None else 'test'} samples are classified correctly."
+    )
