@@ -28,7 +28,7 @@ class OnGPUs(Source):
 
     def __init__(self, source: LocalSource) -> None:
         self.shape, self.dtype, self.sparse = source.shape, source.dtype, source.sparse
-        self.source = source
+        self.source, self.major = source, source.major
         self._resident: dict[int, LocalSource] = {}
         self._limit: int | None = None
 

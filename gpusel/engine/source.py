@@ -28,6 +28,8 @@ class Source(ABC):
     dtype: np.dtype[Any]
     """The type of its blocks."""
     sparse = False
+    major = SAMPLES
+    """The axis along which it is cheap to cut."""
     home: int | None = None
     """The GPU that holds the data, if one does."""
 
@@ -46,9 +48,6 @@ class Source(ABC):
 
 
 class LocalSource(Source):
-    major = SAMPLES
-    """The axis along which it is cheap to cut."""
-
     @abstractmethod
     def read(self, window: Window, backend: Backend) -> Block:
         """A block that kernels accept, on the side where the data lives."""
