@@ -28,12 +28,12 @@ _FORMULA_THREADS = 4
 """More would only queue for the GIL between NumPy calls."""
 
 
-def method_names(methods: str | Iterable[str]) -> list[str]:
-    """Check a name, a list of names or "all"."""
+def method_names(methods: str | Iterable[str], also: Sequence[str] = ()) -> list[str]:
+    """Check a name, a list of names or "all". `also` has further names to let through."""
     if not isinstance(methods, Iterable):
         raise TypeError(f'methods must be a name, a list of names or "all", not {methods!r}.')
     given = [
-        one_of("method", name, [*METHODS, "all"])
+        one_of("method", name, [*METHODS, *also, "all"])
         for name in ([methods] if isinstance(methods, str) else methods)
     ]
     if not given:
