@@ -45,6 +45,10 @@ class Selection:
     """Gene symbols, where the data has them beside the names."""
     details: dict[str, Array] = field(default_factory=dict)
     """With labels: each pick's `class`, `direction`, `mean_in_class` and `mean_in_rest`."""
+    importances: Array | None = None
+    """For `pca_loading`: the importance of every gene of X, picked or not."""
+    objective: tuple[Array, Array] | None = None
+    """Where `omega` chose k: the k that were evaluated, in rising order, and the objective at each."""
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -61,7 +61,11 @@ class Kernels(Protocol):
     def cut(self, block: Sparse, first: int, last: int, threads: int) -> Sparse:
         """Copy positions `first .. last` of every line, in whichever orientation the backend prefers."""
 
+    def multiply(self, block: Sparse, vectors: Array, out: Array, threads: int) -> None:
+        """`out += block @ vectors`. Both are C-contiguous float64, a multiple of `PRODUCT_COLUMNS` wide."""
 
+
+PRODUCT_COLUMNS = 16
 RANK_GENES = 2**15 - 1
 MAX_CLASSES = 2**16
 """With `RANK_GENES`, leaves room for a gene, a 32-bit value and a class in one 64-bit sort key."""

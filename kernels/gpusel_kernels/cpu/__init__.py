@@ -1,8 +1,9 @@
 """Serial numba kernels that release the GIL, spread over a thread pool and cached on disk."""
 
 from gpusel_kernels.cpu.indices import check_indices, cut
+from gpusel_kernels.cpu.products import multiply
 from gpusel_kernels.cpu.ranges import ranges
 from gpusel_kernels.cpu.ranks import rank_sums
 from gpusel_kernels.cpu.tally import tally
 
-__all__ = ["check_indices", "cut", "ranges", "rank_sums", "tally"]
+__all__ = ["check_indices", "cut", "multiply", "ranges", "rank_sums", "tally"]

@@ -1,0 +1,1 @@
+"""Unsupervised selection by PCA loadings (Park and Kim, 2014)."""
