@@ -17,6 +17,7 @@ from gpusel_kernels.arrays import to_host
 class Estimator(BaseEstimator):
     """Takes every X that `select` takes, under scikit-learn's rules for names and shapes."""
 
+    _least_samples = 2
     missing: str
     backend: str
     n_threads: int | None
@@ -38,7 +39,8 @@ class Estimator(BaseEstimator):
         plain = isinstance(X, list | tuple | np.ndarray) or issparse(X)
         bare = hasattr(X, "__array__") and not hasattr(X, "shape")
         if (plain or bare) and not np.ma.is_masked(X):
-            X = check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=self)
+            least = self._least_samples if fitting else 1
+            X = check_array(X, True, ensure_all_finite=False, ensure_min_samples=least, estimator=self)
         data = as_data(X)
         # scikit-learn sees only an empty stand-in, so it neither copies X nor moves it off a GPU.
         header, names = np.empty((0, data.matrix.source.shape[1])), data.matrix.genes
@@ -59,7 +61,7 @@ class Estimator(BaseEstimator):
         if isinstance(y, str):
             y = per_sample(y, data)
         if is_a(y, "pandas", "Series"):
-            return y.array
+            return y.values
         if is_a(y, "torch", "Tensor"):
             y = y.cpu()
         y = np.array(y, dtype=object) if isinstance(y, list | tuple) else to_host(y)

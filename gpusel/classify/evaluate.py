@@ -96,7 +96,12 @@ def evaluate(
     0   region  40       1.0
     1  pearson  40       1.0
     """
-    names = method_names(DEFAULT_METHOD if methods is None else methods)
+    names = method_names(DEFAULT_METHOD if methods is None else methods, also=["pca_loading"])
+    if "pca_loading" in names:
+        raise ValueError(
+            "evaluate compares the methods that use labels. For pca_loading, cross-validate a scikit-learn "
+            "Pipeline of gpusel.LoadingSelector and gpusel.RegionNB."
+        )
     one_of("direction", direction, DIRECTIONS)
     n_regions = whole_number("n_regions", n_regions, 2, 64)
     least = 0 if min_samples is None else whole_number("min_samples", min_samples, 0)

@@ -94,9 +94,8 @@ class RegionNB(ClassifierMixin, Estimator):
         With alpha=0, a sample that no class allows gets the classes with the fewest empty regions.
         """
         view = self._view(self._data(X)[1])
-        if len(self.columns_) < view.shape[1]:  # the genes in use are checked below
-            unused = view.take(np.setdiff1d(np.arange(view.shape[1]), self.columns_))
-            checked_ranges(unused, Groups.single(view.shape[0]), allow_nan=self.missing != "raise")
+        if len(self.columns_) < view.shape[1]:  # only the genes in use are checked below
+            checked_ranges(view, Groups.single(view.shape[0]), allow_nan=self.missing != "raise")
         return checked_log_joint(view, self._bayes, self.target_sum_, self.missing)[0]
 
     def predict_log_proba(self, X: Any) -> Array:

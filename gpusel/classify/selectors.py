@@ -152,6 +152,8 @@ class LoadingSelector(_Selector):
     (83, 50)
     """
 
+    _least_samples = 3
+
     def __init__(
         self,
         k: int | None = None,

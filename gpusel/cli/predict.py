@@ -70,6 +70,5 @@ def _say_accuracy(table: "pd.DataFrame", train: Any) -> None:
     known = table[table["class"].notna() & (True if train is None else ~train)]
     pairs = zip(known["class"], known["predicted"], strict=True)
     right = sum(true == predicted or str(true) == str(predicted) for true, predicted in pairs)
-    say(
-        f"{right:,} of {len(known):,} {'labelled' if train is None else 'test'} samples are classified correctly."
-    )
+    kind = "labelled" if train is None else "test"
+    say(f"{right:,} of {len(known):,} {kind} samples are classified correctly.")
