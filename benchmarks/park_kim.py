@@ -6,7 +6,7 @@ FOLDER holds alon.npz, dim032.npz and so on, each with `X` (samples x genes) and
 """
 
 import argparse
-from math import isnan, isqrt, nan
+from math import isnan, nan
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,7 +54,7 @@ PAPER = MICROARRAYS | CLUSTERS
 def accuracy(X, y, splits):
     """The mean over random half splits, with the square root of the number of samples as neighbours."""
     halves = ShuffleSplit(splits, test_size=0.5, random_state=0)
-    return 100 * cross_val_score(KNeighborsClassifier(isqrt(len(y))), X, y, cv=halves).mean()
+    return 100 * cross_val_score(KNeighborsClassifier(round(len(y) ** 0.5)), X, y, cv=halves).mean()
 
 
 def silhouette(X, y):

@@ -23,6 +23,8 @@ _HOST_PIECE = 2**20
 _DEVICE_PIECE = 2**26
 _PIECE_BYTES = 24
 """For each value of a piece: its dense form, the float64 copy and a product of the same size."""
+_SCRATCH = 8
+"""Pieces bound their own memory; this keeps tiles short enough for the progress bar to move."""
 _BLAS_LINES = 4096
 """Lines in a piece that repay a visit to a large Gram matrix."""
 
@@ -124,6 +126,7 @@ class _Gram(Job):
     size: int
     whole: int = GENES
     label = "Building the Gram matrix"
+    scratch = _SCRATCH
 
     def outputs(self) -> dict[str, Output]:
         return {"gram": Output((self.size, self.size), along=None)}
@@ -142,6 +145,7 @@ class Projection(Job):
     scaling: Scaling
     basis: Operand
     whole = GENES
+    scratch = _SCRATCH
 
     @abstractmethod
     def summary(self, coordinates: Array, genes: slice, xp: Any) -> Array:

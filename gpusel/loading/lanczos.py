@@ -8,8 +8,11 @@ from gpusel.loading.algebra import eigenpairs
 from gpusel.progress import progress
 from gpusel_kernels.arrays import Array, namespace, to_host
 
-_ANGLE = 1e-3
-"""A vector is done when its residual over the gap to the next eigenvalue, which bounds its error, is this."""
+_ANGLE = 1e-2
+"""A vector is done when its residual is this share of the gap to the nearest eigenvalue.
+
+That bounds its error loosely: the residual is orthogonal to the neighbours, which the basis holds too.
+"""
 _RESOLUTION = 1e-10
 """Or when its residual is this share of the largest eigenvalue, as where eigenvalues repeat."""
 _CHECK_EVERY = 48

@@ -48,6 +48,7 @@ def best_size(columns: Columns, order: Array, omega: float) -> Optimum:
         # Every gene raises V, so an omega of 1 keeps them all.
         ceiling = np.full(p + 1, -np.inf if omega == 1 else known[p])
         while True:
+            advance()
             sizes = np.array(sorted(known))
             values = omega * np.array([known[k] for k in sizes]) / known[p] + price[sizes]
             hopes = omega * ceiling / known[p] + price
@@ -66,7 +67,6 @@ def best_size(columns: Columns, order: Array, omega: float) -> Optimum:
                 reach = ceiling[near[0] : near[-1] + 1]
                 np.minimum(reach, prefixes.bounds(k, spectrum, basis, near[0], near[-1]), out=reach)
             del basis
-            advance()
 
 
 def _nuclear_norm(spectrum: Array) -> float:
