@@ -1,6 +1,6 @@
 """`evaluate`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -61,7 +61,7 @@ def evaluate(
     X, y
         As for `select`. A `Dataset` brings its own y.
     methods : str or sequence of str, default "balanced_region"
-        Names as for `select`, or "all" for the first nine of them.
+        Methods that use labels, named as for `select`, or "all" for the first nine of them.
     k : int or sequence of int, optional
         The numbers of genes to try. By default 10 for each class.
     cv : int, splitter or iterable of (train, test), default 5
@@ -96,12 +96,12 @@ def evaluate(
     0   region  40       1.0
     1  pearson  40       1.0
     """
-    names = method_names(DEFAULT_METHOD if methods is None else methods, also=["pca_loading"])
-    if "pca_loading" in names:
+    if isinstance(methods, Collection) and "pca_loading" in methods:
         raise ValueError(
             "evaluate compares the methods that use labels. For pca_loading, cross-validate a scikit-learn "
             "Pipeline of gpusel.LoadingSelector and gpusel.RegionNB."
         )
+    names = method_names(DEFAULT_METHOD if methods is None else methods)
     one_of("direction", direction, DIRECTIONS)
     n_regions = whole_number("n_regions", n_regions, 2, 64)
     least = 0 if min_samples is None else whole_number("min_samples", min_samples, 0)
