@@ -15,6 +15,7 @@ from gpusel.cli.options import flattened
 from gpusel.cli.output import say
 from gpusel.cli.predict import predict
 from gpusel.cli.select import select
+from gpusel.cli.wording import for_the_shell
 from gpusel.cli.train import train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -44,5 +45,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
         if os.environ.get("GPUSEL_TRACEBACK"):
             raise
-        say("Error: " + (" ".join(str(error).split()) or type(error).__name__))
+        say("Error: " + (for_the_shell(str(error)) or type(error).__name__))
         sys.exit(1)

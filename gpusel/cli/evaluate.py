@@ -8,6 +8,7 @@ import gpusel
 from gpusel.checks import one_of
 from gpusel.cli.options import Input, Resources, Values, option, whole_numbers
 from gpusel.cli.output import TABLE_FORMATS, check_targets, deliver, say
+from gpusel.cli.products import Report, report_target, write_report
 from gpusel.cli.reading import opened, say_classes, say_preparation
 from gpusel.files import Dataset
 
@@ -63,6 +64,7 @@ def evaluate(
     output: Annotated[
         Path | None, option("Write the table: .tsv, .csv or .json.", "--output", "-o", metavar="FILE")
     ] = None,
+    report: Report = None,
 ) -> None:
     """Compare methods and gene counts by how well they classify held-out samples.
 
@@ -72,7 +74,7 @@ def evaluate(
     gpusel evaluate counts.tsv --labels samples.csv --label-column group --group-column patient
     gpusel evaluate cells.h5ad --label-column cell_type -m wilcoxon,cosg --classifier logistic
     """
-    targets = [(output, TABLE_FORMATS)]
+    targets = [(output, TABLE_FORMATS), report_target(report)]
     check_targets(targets, [source.file, source.labels])
     one_of("--table", table, _TABLES)
     if split + (train_where is not None) + (folds is not None or repeats != 1) > 1:
@@ -99,6 +101,8 @@ def evaluate(
     if len(result.methods) * len(result.k) > 1:
         say(f"Best balanced accuracy: {method} with {count:,} genes.")
     about = {"backend": result.backend, "settings": result.settings, "best": {"method": method, "k": count}}
+    if report is not None:
+        write_report(report, source, result)
     deliver(_table(result, table), output, about)
 
 

@@ -8,18 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from gpusel.files.atomic import atomic_path
+from gpusel.text import cell_text, visible
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TABLE_FORMATS = (".tsv", ".csv", ".json")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.]*$))")
-
-
-def visible(text: object) -> str:
-    """Text with its control characters spelt out, so that it cannot steer a terminal or split a line."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
 def inert(value: Any) -> Any:
@@ -67,30 +62,47 @@ def show(table: "pd.DataFrame") -> None:
     from rich.table import Table
     from rich.text import Text
 
-    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for name, dtype in table.dtypes.items():
-        shown.add_column(
-            Text(visible(name)), justify="right" if dtype.kind in "iuf" else "left", overflow="fold"
-        )
-    for row in table.itertuples(index=False):
-        shown.add_row(*(Text(_cell(value)) for value in row))
-    Console().print(shown)
+    console = Console()
+    headings = [visible(name).replace("_", " ") for name in table.columns]
+    rows = [[cell_text(value) for value in row] for row in table.itertuples(index=False)]
+    gap, widths = _layout(headings, rows, console.width)
+    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, gap - 1))
+    for heading, dtype, width in zip(headings, table.dtypes, widths, strict=True):
+        justify: Any = "right" if dtype.kind in "iuf" else "left"
+        shown.add_column(Text(heading), justify=justify, overflow="fold", width=width)
+    for row in rows:
+        shown.add_row(*map(Text, row))
+    console.print(shown)
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return "" if value != value else f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-    return "" if value is None else visible(value)
+def _layout(headings: list[str], rows: list[list[str]], room: int) -> tuple[int, list[int | None]]:
+    """The gap between columns, and their widths. To fit, lines break between words before inside one."""
+    from rich.cells import cell_len
+
+    columns = list(zip(headings, *rows, strict=True))
+    free: list[int | None] = [None] * len(columns)
+    if sum(max(map(cell_len, column)) + 2 for column in columns) - 2 <= room:
+        return 2, free
+    widths = [max(map(cell_len, " ".join(column).split()), default=1) for column in columns]
+    spare = room - sum(widths) - len(columns) + 1
+    if spare < 0:
+        return 1, free
+    for position, column in enumerate(columns):
+        more = min(spare, max(widths[position], *map(cell_len, column[1:]), 0) - widths[position])
+        widths[position], spare = widths[position] + more, spare - more
+    return 1, [*widths]
 
 
-def write_delimited(table: "pd.DataFrame", target: Path | TextIO, separator: str) -> None:
+def write_delimited(
+    table: "pd.DataFrame", target: Path | TextIO, separator: str, exact: bool = False
+) -> None:
+    """Unless `exact`, numbers have 12 digits, so that a score of 1 does not read 0.9999999999999998."""
     safe = table.copy(deep=False)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind not in "biuf":
             safe.isetitem(position, table.iloc[:, position].astype(object).map(inert))
-    safe.to_csv(
-        target, sep=separator, index=False, header=list(map(inert, table.columns)), lineterminator="\n"
-    )
+    header, digits = list(map(inert, table.columns)), None if exact else "%.12g"
+    safe.to_csv(target, sep=separator, index=False, header=header, lineterminator="\n", float_format=digits)
 
 
 def write_table(table: "pd.DataFrame", path: Path, about: Mapping[str, Any] | None = None) -> None:
