@@ -35,6 +35,7 @@ def test_every_kernel_compiles_without_spills(emulated, architecture):
     all_scores(DEVICE["cupy csr"](X), y, memory_limit="2MB")
     cells = LAYOUTS["csr"](counts(3000, 700)[0] * (np.arange(3000)[:, None] % 20 == np.arange(700) % 20))
     assert gpusel.score(cells, n_components=2, backend="cuda").settings["solver"] == "iterative"
+    gpusel.select(X, y, normalize="log", backend="cuda")
     assert {kernel.name for kernel in emulated.specialisations} == declared_kernels()
     for kernel in emulated.specialisations:
         report = emulator.compile_report(kernel, architecture)

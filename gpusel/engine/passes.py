@@ -31,8 +31,9 @@ class RangeJob(Job):
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
         groups = self.groups[tile.window.rows]
-        if len(groups.rows):
+        if groups.size:
             backend.kernels.ranges(tile.block, groups, Ranges(**out), backend.threads)
+            _ = groups.sizes  # the next pass needs them, and a GPU is still busy with this one
 
 
 @dataclass
@@ -55,7 +56,7 @@ class TallyJob(Job):
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
         rows, genes = tile.window
         groups, edges = self.groups[rows], self.edges[:, genes]
-        if not len(groups.rows):
+        if not groups.size:
             return
         backend.kernels.tally(tile.block, groups, self.shift[genes], edges, Tally(**out), backend.threads)
         if isinstance(tile.block, Sparse):

@@ -134,7 +134,7 @@ def gene_means(view: View, groups: Groups, low: Array, high: Array, missing: Arr
     shift = np.clip(0.0, low, high)
     filled = view.then(Fill(shift)) if np.any(missing) else view
     sums = to_host(filled.reduce(TallyJob(groups.pooled(), shift, np.empty((0, len(shift)))))["sums"])[0, 0]
-    return np.clip(shift + sums / np.maximum(len(groups.rows) - missing, 1), low, high)
+    return np.clip(shift + sums / np.maximum(groups.size - missing, 1), low, high)
 
 
 def _refuse(

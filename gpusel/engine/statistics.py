@@ -111,7 +111,7 @@ def collect(prepared: Prepared, need: Need, n_regions: int = 5) -> Statistics:
             extra["ranks"], extra["ties"] = _ranks(prepared, sizes)
         per_gene = xp.asarray(np.stack([low, high - low, shift]))
         return Statistics(
-            len(groups.rows), sizes, per_gene[0], per_gene[1], per_gene[2], found["sums"][0], **extra
+            groups.size, sizes, per_gene[0], per_gene[1], per_gene[2], found["sums"][0], **extra
         )
 
 
@@ -122,4 +122,4 @@ def _ranks(prepared: Prepared, sizes: Array) -> tuple[Array, Array]:
     found = view.reduce(RankJob(groups, scratch))
     doubled = found["ranks"]
     # The samples' mean doubled rank is a whole number, so this is exact.
-    return (doubled - sizes * (doubled.sum(axis=0) / len(groups.rows))) / 2, found["ties"]
+    return (doubled - sizes * (doubled.sum(axis=0) / groups.size)) / 2, found["ties"]

@@ -1,10 +1,11 @@
-"""Copying host arrays to a GPU through two pinned buffers, each with its own stream.
+"""Copying host arrays to a GPU through a ring of pinned buffers, on two streams.
 
-While one buffer crosses the bus, all cores fill the other. Neither waits for the kernels.
+Each thread fills a buffer and sends it off while the others cross the bus. None waits for the kernels.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from queue import SimpleQueue
 from typing import Any
 
 import cupy
@@ -12,20 +13,24 @@ import cupyx
 import numpy as np
 
 from gpusel_kernels.arrays import Array
-from gpusel_kernels.threads import parallel, shares, spans
+from gpusel_kernels.threads import parallel, spans
 
-BUFFER_BYTES = 2**26
-_THREAD_BYTES = 2**21
+BUFFER_BYTES = 2**23
+MOST_THREADS = 16
 
 
 class Uploader:
-    """Belongs to the device that is current when it is made."""
+    """Belongs to the device that is current when it is made. `size` is the most bytes that it may pin."""
 
-    def __init__(self, threads: int, buffer_bytes: int) -> None:
-        self._threads, self._size = threads, max(min(buffer_bytes, BUFFER_BYTES) // 8 * 8, 8)
+    def __init__(self, threads: int, size: int) -> None:
+        self._threads = max(min(threads, MOST_THREADS, size // (2 * BUFFER_BYTES)), 1)
+        self._size = max(min(size, BUFFER_BYTES) // 8 * 8, 8)
+        self._device = cupy.cuda.runtime.getDevice()
         self._streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
-        self._buffers: list[Array] = []
-        self._turn = 0
+        self._ring: SimpleQueue[tuple[Array, Any, Any]] = SimpleQueue()
+        for stream in self._streams * self._threads:
+            sent = cupy.cuda.Event(disable_timing=True)
+            self._ring.put((cupyx.empty_pinned(self._size, dtype=np.uint8), stream, sent))
 
     @contextmanager
     def filling(self, after: Any = None) -> Iterator[None]:
@@ -45,29 +50,29 @@ class Uploader:
 
     def copy(self, target: Array, values: Array) -> None:
         """Fill a contiguous 1-D device array with `values`, in C order."""
-        if values.ndim == 2 and not values.flags.c_contiguous and values[0].nbytes > self._size:
-            for row, line in enumerate(values):
-                self.copy(target[row * len(line) : (row + 1) * len(line)], line)
-            return
+        parallel(self._send, self._pieces(target, values), self._threads)
+
+    def _pieces(self, target: Array, values: Array) -> Iterator[tuple[Array, Array]]:
         lines = values.reshape(-1) if values.flags.c_contiguous else values
         width = lines[:1].size
         for span in spans(len(lines), self._size // max(width * target.itemsize, 1)):
-            self._send(target[span.start * width : span.stop * width], lines[span])
+            part = target[span.start * width : span.stop * width]
+            yield from (
+                [(part, lines[span])] if part.nbytes <= self._size else self._pieces(part, lines[span.start])
+            )
 
-    def _send(self, target: Array, lines: Array) -> None:
-        if not self._buffers:
-            self._buffers = [cupyx.empty_pinned(self._size, dtype=np.uint8) for _ in self._streams]
-        self._turn = 1 - self._turn
-        stream, staged = (
-            self._streams[self._turn],
-            self._buffers[self._turn][: target.nbytes].view(target.dtype),
-        )
-        stream.synchronize()
-        shaped, count = staged.reshape(lines.shape), min(self._threads, target.nbytes // _THREAD_BYTES)
-        parallel(
-            lambda part: np.copyto(shaped[part], lines[part], "unsafe"), shares(len(lines), count), count
-        )
-        target.set(staged, stream=stream)
+    def _send(self, piece: tuple[Array, Array]) -> None:
+        target, values = piece
+        buffer, stream, sent = self._ring.get()
+        try:
+            with cupy.cuda.Device(self._device):
+                sent.synchronize()
+                staged = buffer[: target.nbytes].view(target.dtype)
+                np.copyto(staged.reshape(values.shape), values, "unsafe")
+                target.set(staged, stream=stream)
+                sent.record(stream)
+        finally:
+            self._ring.put((buffer, stream, sent))
 
     def close(self) -> None:
         """The buffers must outlive the copies from them."""

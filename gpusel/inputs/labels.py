@@ -71,13 +71,26 @@ def aligned(series: Any, names: Any, name: str, noun: str) -> Any:
     )
 
 
+def _factorize(values: Any) -> tuple[Array, Any]:
+    """Codes, and the sorted labels. Small integers need no hashing, which would outlast a GPU's whole job."""
+    import pandas as pd
+
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind == "i":
+        values = np.asarray(values)
+        if values.min() >= 0 and values.max() < MAX_CLASSES:
+            used = np.bincount(values) > 0
+            codes = values if used.all() else (np.cumsum(used) - 1).take(values)
+            return codes, np.flatnonzero(used).astype(values.dtype)
+    return pd.factorize(values, sort=True)
+
+
 def as_labels(y: Any, data: Data) -> Labels:
     import pandas as pd
 
     values = per_sample(y, data)
     if isinstance(values, np.ndarray) and not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder("="))
-    codes, found = pd.factorize(values, sort=True)
+    codes, found = _factorize(values)
     classes = np.asarray(found)
     if classes.dtype == object and not any(isinstance(label, str | bytes) for label in classes):
         classes = pd.Series(classes).infer_objects().to_numpy()

@@ -26,13 +26,11 @@ def to_host(array: Array) -> Array:
 
 def to_float64(array: Array) -> Array:
     """An exact float64 copy."""
-    result = array.astype(np.float64)
     if on_device(array) and array.dtype == np.float32:
-        # CuPy flushes float32 subnormals to zero, so those are rebuilt from their bits.
-        xp, bits = namespace(array), array.view(np.int32)
-        small = (bits & 0x7FFFFF) * xp.where(bits < 0, -(2.0**-149), 2.0**-149)
-        return xp.where(result == 0, small, result)
-    return result
+        from gpusel_kernels.cuda.widen import widen
+
+        return widen(array)
+    return array.astype(np.float64)
 
 
 def comparison_type(dtype: np.dtype[Any]) -> Any:
@@ -64,7 +62,9 @@ def owners(indptr: Array, count: int) -> Array:
     xp = namespace(indptr)
     if xp is np:
         return np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
-    return xp.searchsorted(indptr[1:], xp.arange(count, dtype=indptr.dtype), side="right")
+    starts = xp.zeros(count + 1, dtype=np.int32)
+    xp.add.at(starts, indptr[1:-1], 1)
+    return xp.cumsum(starts[:count], dtype=np.int32)
 
 
 def concatenated_ranges(starts: Array, stops: Array) -> tuple[Array, Array]:

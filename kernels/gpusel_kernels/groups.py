@@ -8,7 +8,7 @@ import numpy as np
 from gpusel_kernels.arrays import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Groups:
     """Class codes on the host: int32, from 0 to `n_classes - 1`, or -1 for a sample that is left out.
 
@@ -38,6 +38,11 @@ class Groups:
         return Groups(np.minimum(self.codes, 0), 1)
 
     @cached_property
+    def size(self) -> int:
+        """How many samples take part."""
+        return int(np.count_nonzero(self.codes >= 0))
+
+    @cached_property
     def rows(self) -> Array:
         """The samples that take part, in rising order."""
         return np.flatnonzero(self.codes >= 0)
@@ -55,7 +60,7 @@ class Groups:
     def order(self) -> Array:
         """The samples that take part, class by class."""
         narrow = self.codes.astype(np.min_scalar_type(-self.n_classes))  # short keys get a radix sort
-        return np.argsort(narrow, kind="stable")[len(self.codes) - len(self.rows) :]
+        return np.argsort(narrow, kind="stable")[len(self.codes) - self.size :]
 
     def chunks(self, size: int) -> tuple[Array, Array]:
         """Cut `order` into runs of one class and at most `size` samples: their bounds, and their classes."""

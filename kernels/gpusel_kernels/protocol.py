@@ -49,7 +49,7 @@ class Kernels(Protocol):
         """Count and sum by class. `shift` (genes,) and `edges` (edges, genes) are float64.
 
         A sparse block adds only how its stored values differ from zeros: `(x >= edge) - (0 >= edge)`.
-        The shift of a gene with implicit zeros must be 0.
+        A gene's shift is one of its values or 0, and must be 0 if it has implicit zeros.
         """
 
     def rank_sums(self, block: Block, groups: Groups, out: RankSums, threads: int) -> None:

@@ -42,7 +42,7 @@ def _start(block: Block) -> Partial:
 
 def _dense(block: Array, groups: Groups, threads: int) -> list[Partial]:
     x, row_step, step = flatten(block)
-    walk = plan(block, len(groups.rows), threads)
+    walk = plan(block, groups.size, threads)
     partials = [_start(block) for _ in walk.row_shares]
 
     def run(task: tuple[int, slice]) -> None:
@@ -104,7 +104,7 @@ def _sparse(block: Sparse, groups: Groups, threads: int) -> list[Partial]:
     data, indices, indptr = parts(block)
     lines = balanced(indptr, threads)
     if stored_by_gene(block):
-        shared, codes, n_rows = _start(block), frozen(groups.codes), len(groups.rows)
+        shared, codes, n_rows = _start(block), frozen(groups.codes), groups.size
         parallel(
             lambda s: _by_gene(data, indices, indptr, s.start, s.stop, codes, n_rows, *shared), lines, threads
         )

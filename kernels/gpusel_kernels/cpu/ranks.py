@@ -15,7 +15,7 @@ _PIECE = 2**17
 
 
 def rank_sums(block: Block, groups: Groups, out: RankSums, threads: int) -> None:
-    n_rows, n_genes, real = len(groups.rows), block.shape[1], comparison_type(block.dtype)
+    n_rows, n_genes, real = groups.size, block.shape[1], comparison_type(block.dtype)
     if isinstance(block, Sparse):
         data, indices, indptr = parts(block)
 

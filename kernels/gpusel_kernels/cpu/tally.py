@@ -22,7 +22,7 @@ def tally(block: Block, groups: Groups, shift: Array, edges: Array, out: Tally, 
         tally_sparse(block, groups, shift, edges, out, threads)
         return
     x, row_step, step = flatten(block)
-    walk = plan(block, len(groups.rows), threads)
+    walk = plan(block, groups.size, threads)
     order = groups.order if walk.wide else groups.rows
     partials = [out] + [Tally(*map(np.zeros_like, out)) for _ in walk.row_shares[1:]]
 

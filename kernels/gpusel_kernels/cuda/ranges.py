@@ -11,18 +11,30 @@ from gpusel_kernels.arrays import Array, comparison_type
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.cuda import walks
 from gpusel_kernels.cuda.compile import ALL_LANES, WARP, blocks_for, rawkernel
-from gpusel_kernels.cuda.walks import UNROLL, Columns, Lines, Tiles, chunk_rows, lane_number, seek
+from gpusel_kernels.cuda.walks import (
+    BATCH,
+    UNROLL,
+    Columns,
+    Lines,
+    Tiles,
+    chunk_rows,
+    lane_number,
+    seek,
+    stage_rows,
+)
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.protocol import Ranges
 
+_ROWS = 4
+
 
 def ranges(block: Block, groups: Groups, out: Ranges, threads: int) -> None:
-    n_rows, n_genes = len(groups.rows), block.shape[1]
+    n_rows, n_genes = groups.size, block.shape[1]
     real, sparse = comparison_type(block.dtype), isinstance(block, Sparse)
     walk: Lines | Tiles | Columns
     if walks.has_lines(block):
         walk, kernel, size = Lines.of(block), _lines(real, sparse), WARP
-        samples, across, height = cupy.asarray(groups.codes), n_genes, n_rows
+        samples, across, height = walks.device_codes(groups), n_genes, n_rows
     else:
         if isinstance(block, Sparse):
             width, work, size = walks.tile_genes(4 + 2 * real().itemsize), walks.TILE_WORK, WARP
@@ -30,7 +42,7 @@ def ranges(block: Block, groups: Groups, out: Ranges, threads: int) -> None:
         else:
             width = size = min(walks.COLUMN_THREADS, blocks_for(n_genes, WARP) * WARP)
             walk, kernel, work = Columns.of(block), _columns(real), walks.COLUMN_WORK // size
-        samples, across = cupy.asarray(walks.addresses(block, groups.rows)), blocks_for(n_genes, width)
+        samples, across = walks.device_rows(block, groups), blocks_for(n_genes, width)
         height = chunk_rows(n_rows, across, work)
     chunks = blocks_for(n_rows, height)
     low, high = cupy.empty((2, chunks, n_genes), dtype=real)
@@ -74,8 +86,8 @@ def _columns(real: Any) -> Any:
         high = real(-np.inf)
         holes = np.int32(0)
         tiny = np.int32(0)
-        for top in range(chunk * height, stop, UNROLL):
-            for k in jit.range(UNROLL, unroll=True):
+        for top in range(chunk * height, stop, _ROWS):
+            for k in jit.range(_ROWS, unroll=True):
                 at = rows[min(top + k, stop - 1)] + gene * step
                 value = real(values[at])
                 low = value if value < low else low
@@ -100,6 +112,10 @@ def _tiles(real: Any, width: int) -> Any:
         low = jit.shared_memory(real, width)
         high = jit.shared_memory(real, width)
         seen = jit.shared_memory(np.int32, width)
+        batch = jit.shared_memory(real, BATCH)
+        slots = jit.shared_memory(np.int16, BATCH)
+        starts = jit.shared_memory(np.int64, WARP)
+        lengths = jit.shared_memory(np.int32, WARP)
         lane = lane_number()
         chunk = np.int32(jit.blockIdx.x) // across
         left = (np.int32(jit.blockIdx.x) - chunk * across) * width
@@ -110,21 +126,24 @@ def _tiles(real: Any, width: int) -> Any:
         jit.syncwarp()
         stop = min(np.int64(chunk + 1) * height, len(rows))
         for top in range(np.int64(chunk) * height, stop, WARP):
-            first = seek(indices, indptr, rows, top + lane, stop, left)
-            count = np.int32(seek(indices, indptr, rows, top + lane, stop, left + width) - first)
-            for row in range(WARP):
-                start = jit.shfl_sync(ALL_LANES, first, row)
-                for k in range(lane, jit.shfl_sync(ALL_LANES, count, row), WARP):
-                    value = real(values[start + k])
-                    slot = np.int32(indices[start + k]) - left
-                    _report(flushed, left + slot, _is_flushed(value, bits[start + k]))
-                    _report(missing, left + slot, np.int32(value != value))
-                    if value < low[slot]:
-                        low[slot] = value
-                    if value > high[slot]:
-                        high[slot] = value
-                    seen[slot] += 1
-                jit.syncwarp()
+            longest = seek(indices, indptr, rows, top + lane, stop, left, left + width, starts, lengths)
+            for row in range(0, WARP, UNROLL):
+                for offset in range(0, jit.shfl_sync(ALL_LANES, longest, row), WARP):
+                    stage_rows(values, indices, starts, lengths, row, offset, left, batch, slots)
+                    for k in jit.range(UNROLL, unroll=True):
+                        value = batch[k * WARP + lane]
+                        slot = np.int32(slots[k * WARP + lane])  # distinct within a row: no lanes collide
+                        if slot >= 0:
+                            least = low[slot]
+                            most = high[slot]
+                            jit.atomic_add(seen, slot, 1)
+                            low[slot] = value if value < least else least
+                            high[slot] = value if value > most else most
+                            if not (value < 0 or value > 0):
+                                raw = bits[starts[row + k] + offset + lane]
+                                _report(flushed, left + slot, _is_flushed(value, raw))
+                                _report(missing, left + slot, np.int32(value != value))
+                        jit.syncwarp()
         for slot in range(lane, np.int32(min(width, len(missing) - left)), WARP):
             lows[chunk, left + slot] = low[slot]
             highs[chunk, left + slot] = high[slot]

@@ -9,7 +9,7 @@ from cupyx import jit
 from gpusel_kernels.arrays import Array, flatten
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.cuda.compile import WARP, bisect, blocks_for, rawkernel, thread_number
-from gpusel_kernels.cuda.walks import lane_number
+from gpusel_kernels.cuda.walks import device_codes, lane_number
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.keys import CLASS_BITS, GENE_SHIFT, ZERO, landmarks, value_bits, zero_ties
 from gpusel_kernels.protocol import RANK_GENES, RankSums
@@ -21,8 +21,8 @@ _CARRY = np.float64(2**32)
 
 
 def rank_sums(block: Block, groups: Groups, out: RankSums, threads: int) -> None:
-    n_rows, n_genes = len(groups.rows), block.shape[1]
-    codes = cupy.asarray(groups.codes)
+    n_rows, n_genes = groups.size, block.shape[1]
+    codes = device_codes(groups)
     keys = cupy.empty(block.size, dtype=np.int64)
     arguments: tuple[Any, ...]
     if isinstance(block, Sparse):

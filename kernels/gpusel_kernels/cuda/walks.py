@@ -6,6 +6,7 @@
 """
 
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import cupy
 import numpy as np
@@ -13,15 +14,18 @@ from cupyx import jit
 
 from gpusel_kernels.arrays import Array, flatten
 from gpusel_kernels.blocks import Block, Sparse
-from gpusel_kernels.cuda.compile import bisect, rawkernel
+from gpusel_kernels.cuda.compile import ALL_LANES, WARP, rawkernel
+from gpusel_kernels.groups import Groups
 
 UNROLL = 8
-"""Loads that a thread has in flight."""
+"""Loads that a thread has in flight. Left to itself the compiler waits for each before it starts the next, so
+kernels first copy that many values into shared memory, and use them only after a barrier."""
+BATCH = UNROLL * WARP
 COLUMN_THREADS = 128
-TILE_BYTES = 7 * 1024
+TILE_BYTES = 10 * 1024
 """Shared memory for one warp's tile, which sets how many warps a multiprocessor holds."""
 COLUMN_WORK = 2**21
-TILE_WORK = 2**15
+TILE_WORK = 2**16
 """Threads, and warps, that fill the largest devices several times over."""
 
 
@@ -62,9 +66,24 @@ class Lines(NamedTuple):
         return cls(values, cupy.empty(0, dtype=np.int32), starts, starts + block.shape[0])
 
 
-def addresses(block: Block, rows: Array) -> Array:
-    """Rows as `Columns` and `Tiles` take them: where each starts in `values`, or its number if sparse."""
-    return rows if isinstance(block, Sparse) else rows * (block.strides[0] // block.itemsize)
+_uploaded: "WeakKeyDictionary[Groups, dict[tuple[int, str], Array]]" = WeakKeyDictionary()
+
+
+def device_codes(groups: Groups) -> Array:
+    """`groups.codes` on the current device, where they stay for the next pass."""
+    kept, key = _uploaded.setdefault(groups, {}), (cupy.cuda.runtime.getDevice(), "codes")
+    if key not in kept:
+        kept[key] = cupy.asarray(groups.codes)
+    return kept[key]
+
+
+def device_rows(block: Block, groups: Groups) -> Array:
+    """`groups.order` as `Columns` and `Tiles` take it: where each row starts, or its number if sparse."""
+    codes = device_codes(groups)
+    kept, key = _uploaded[groups], (codes.device.id, "order")
+    if key not in kept:
+        kept[key] = cupy.argsort(codes)[len(codes) - groups.size :]  # CuPy's sort is stable
+    return kept[key] if isinstance(block, Sparse) else kept[key] * (block.strides[0] // block.itemsize)
 
 
 def has_lines(block: Block) -> bool:
@@ -83,14 +102,93 @@ def tile_genes(bytes_per_gene: int) -> int:
 
 
 @rawkernel(device=True)
-def seek(indices: Array, indptr: Array, rows: Array, nth: Any, stop: Any, gene: Any) -> Any:
-    """Where the `nth` row reaches a gene, or 0 past the end of the chunk."""
-    entry = np.int64(0)
-    if nth < stop:
-        entry = bisect(indices, indptr[rows[nth]], indptr[rows[nth] + 1], gene)
-    return entry
+def lane_number() -> Any:
+    return np.int32(jit.threadIdx.x)
 
 
 @rawkernel(device=True)
-def lane_number() -> Any:
-    return np.int32(jit.threadIdx.x)
+def seek(
+    indices: Array, indptr: Array, rows: Array, nth: Any, stop: Any, left: Any, right: Any,
+    starts: Array, lengths: Array,
+) -> Any:  # fmt: skip
+    """Each lane finds the genes `left .. right` in its `nth` row, by two bisections at once.
+
+    Returns the longest stretch among the `UNROLL` rows of the lane's group.
+    """
+    first = np.int64(0)
+    span = np.int32(0)
+    if nth < stop:
+        first = np.int64(indptr[rows[nth]])
+        span = np.int32(indptr[rows[nth] + 1] - first)
+    a = np.int32(0)
+    b = np.int32(0)
+    while span > 0:
+        step = max(span >> 1, 1)
+        at_a = indices[first + a + step - 1]
+        at_b = indices[first + b + step - 1]
+        a += step if at_a < left else 0
+        b += step if at_b < right else 0
+        span -= step
+    jit.syncwarp()
+    starts[lane_number()] = first + a
+    longest = b - a
+    lengths[lane_number()] = longest
+    for k in jit.range(UNROLL.bit_length() - 1, unroll=True):
+        longest = max(longest, jit.shfl_xor_sync(ALL_LANES, longest, 1 << k))
+    jit.syncwarp()
+    return longest
+
+
+# The compiler moves no read past a write to shared memory. So step k of a copy loads its value, runs all the
+# later steps, and only then stores.
+
+
+def _row_stager(k: int) -> Any:
+    last = k + 1 == UNROLL
+    later: Any = None if last else _row_stager(k + 1)
+
+    @rawkernel(device=True)
+    def stage_rows(
+        values: Array, indices: Array, starts: Array, lengths: Array, row: Any, offset: Any, left: Any,
+        batch: Array, slots: Array,
+    ) -> None:  # fmt: skip
+        """Copy a warp's width of `UNROLL` rows. A slot is a gene's place in the tile, or -1 for nothing."""
+        kept = offset + lane_number() < lengths[row + k]
+        at = starts[row + k] + offset + lane_number()
+        value = values[at if kept else np.int64(0)]
+        gene = indices[at if kept else np.int64(0)]
+        if last:
+            jit.syncwarp()
+        else:
+            later(values, indices, starts, lengths, row, offset, left, batch, slots)
+        batch[k * WARP + lane_number()] = value
+        slots[k * WARP + lane_number()] = np.int16(gene - left) if kept else np.int16(-1)
+
+    return stage_rows
+
+
+def _line_stager(k: int) -> Any:
+    last = k + 1 == UNROLL
+    later: Any = None if last else _line_stager(k + 1)
+
+    @rawkernel(device=True)
+    def stage_line(
+        values: Array, indices: Array, codes: Array, start: Any, top: Any, stop: Any,
+        batch: Array, classes: Array,
+    ) -> None:  # fmt: skip
+        """Copy the next `BATCH` values of a gene with their classes, which are -1 past its end."""
+        at = min(top + k * WARP + lane_number(), stop - 1)
+        value = values[at]
+        row = np.int32(indices[at]) if len(indices) else np.int32(at - start)
+        if last:
+            jit.syncwarp()
+        else:
+            later(values, indices, codes, start, top, stop, batch, classes)
+        code = codes[row]
+        batch[k * WARP + lane_number()] = value
+        classes[k * WARP + lane_number()] = code if top + k * WARP + lane_number() < stop else -1
+
+    return stage_line
+
+
+stage_rows, stage_line = _row_stager(0), _line_stager(0)

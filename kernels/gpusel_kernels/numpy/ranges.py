@@ -14,11 +14,11 @@ def ranges(block: Block, groups: Groups, out: Ranges, threads: int) -> None:
     if isinstance(block, Sparse):
         _sparse(block, groups, out)
         return
-    everyone = len(groups.rows) == block.shape[0]
-    height = min(len(groups.rows), PIECE if stored_by_gene(block) else max(32, PIECE // block.shape[1]))
+    everyone = groups.size == block.shape[0]
+    height = min(groups.size, PIECE if stored_by_gene(block) else max(32, PIECE // block.shape[1]))
 
     def run(genes: slice) -> None:
-        for rows in spans(len(groups.rows), height):
+        for rows in spans(groups.size, height):
             piece = block[rows if everyone else groups.rows[rows], genes]
             low, high = piece.min(axis=0), piece.max(axis=0)
             if np.isnan(low).any():
@@ -44,14 +44,14 @@ def _sparse(block: Sparse, groups: Groups, out: Ranges) -> None:
         for bound, beyond, fold in (out.low, np.less, np.minimum), (out.high, np.greater, np.maximum):
             moved = np.flatnonzero(beyond(values, bound.take(genes)))
             fold.at(bound, genes[moved], values[moved])
-    _include_zero(out, stored < len(groups.rows))
+    _include_zero(out, stored < groups.size)
 
 
 def _entries(block: Sparse, lines: slice, groups: Groups) -> tuple[Array, Array]:
     """The values and genes that some lines store for the samples that take part."""
     piece = block.lines(lines.start, lines.stop)
     values, genes = piece.data.astype(np.float64), piece.indices
-    if block.by_gene or len(groups.rows) < block.shape[0]:
+    if block.by_gene or groups.size < block.shape[0]:
         rows, genes = piece.coordinates()
         rows, genes = (rows, genes + lines.start) if block.by_gene else (rows + lines.start, genes)
         kept = groups.codes[rows] >= 0

@@ -22,12 +22,12 @@ def rank_sums(block: Block, groups: Groups, out: RankSums, threads: int) -> None
             columns = np.arange(genes.stop - genes.start)
             keys = _pack(block[groups.rows, genes], columns, groups.codes[groups.rows, None])
         keys.sort()
-        _add_runs(keys, len(groups.rows), out.ranks[:, genes], out.ties[genes])
+        _add_runs(keys, groups.size, out.ranks[:, genes], out.ties[genes])
 
     if isinstance(block, Sparse):
         parallel(run, line_spans(block, PIECE), threads)
     else:
-        parallel(run, gene_spans(block.shape[1], len(groups.rows), threads), threads)
+        parallel(run, gene_spans(block.shape[1], groups.size, threads), threads)
 
 
 def _pack(values: Array, genes: Array, codes: Array) -> Array:
