@@ -11,7 +11,7 @@ from gpusel.api import select
 from gpusel.classify.estimator import Estimator
 from gpusel.engine.in_memory import DenseSource
 from gpusel.engine.prepare import checked_ranges
-from gpusel.engine.source import LocalSource
+from gpusel.engine.source import LocalSource, Source
 from gpusel.engine.view import open_view
 from gpusel.files.dataset import Dataset
 from gpusel.inputs.matrix import Data, is_a
@@ -61,6 +61,8 @@ def _columns(X: Any, data: Data, columns: Array) -> Any:
         return X[:, columns.tolist()].to_numpy()
     if isinstance(X, Dataset) or is_a(X, "anndata", "AnnData"):
         X = X.X
+    if isinstance(X, Source):  # a file that is read as a stream
+        return open_view(data.matrix, "numpy").dense(columns)
     if isinstance(source, DenseSource) and not isinstance(X, np.ndarray):
         X = source.block  # a tensor, as an array
     values = X.data if source.sparse and hasattr(X, "tocsr") else X

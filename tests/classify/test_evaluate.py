@@ -1,5 +1,6 @@
 import json
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 
 import gpusel
 from gpusel.engine.view import View
+from gpusel.inputs.matrix import as_source
 from tests.containers import DEVICE, LAYOUTS, awkward, counts, each
 from tests.shared_data import shared
 
@@ -215,3 +217,19 @@ def test_frequency_and_overlap():
 def test_bad_arguments(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         gpusel.evaluate(*awkward(), **options)
+
+
+@pytest.mark.parametrize("place", ["dask", "file"])
+def test_data_that_is_not_in_memory(place, tmp_path):
+    X, y = counts()
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        if place == "dask":
+            held = pytest.importorskip("dask.array").from_array(X, chunks=(30, 15))
+        else:
+            held = gpusel.Dataset(as_source(file.create_dataset("X", data=X)))
+        for results in [
+            lambda A: gpusel.evaluate(A, y, k=[3, 9], cv=2, normalize="auto").to_frame(),
+            lambda A: gpusel.RegionNB(normalize="log").fit(A, y).predict_proba(A),
+            lambda A: gpusel.GeneSelector(k=5).fit_transform(A, y),
+        ]:
+            np.testing.assert_array_equal(results(held), results(X))
