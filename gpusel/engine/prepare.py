@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusel.checks import one_of
 from gpusel.engine.job import GENES, SAMPLES
-from gpusel.engine.passes import CountsJob, RangeJob, SampleTotalsJob, TallyJob
+from gpusel.engine.passes import CountTotalsJob, RangeJob, SampleTotalsJob, TallyJob
 from gpusel.engine.steps import Fill, LogNormalize, Widen
 from gpusel.engine.view import View
 from gpusel_kernels.arrays import Array, to_host
@@ -95,12 +95,12 @@ def prepare(view: View, groups: Groups, how: Preparation, totals: Array | None =
 
 def sample_totals(view: View, groups: Groups, normalize: str | None) -> Array | None:
     """Every sample's total, or None if the values are not to be normalised."""
-    if normalize == "auto":
-        found = view.reduce(CountsJob())
-        normalize = "log" if to_host(found["zero"])[0] and not to_host(found["other"])[0] else None
     if normalize is None:
         return None
-    found = {name: to_host(array) for name, array in view.reduce(SampleTotalsJob()).items()}
+    job = CountTotalsJob() if normalize == "auto" else SampleTotalsJob()
+    found = {name: to_host(array) for name, array in view.reduce(job).items()}
+    if normalize == "auto" and (found["other"][0] or not found["zero"][0]):
+        return None
     if (found["low"][groups.rows] < 0).any() or (found["high"][groups.rows] > LARGEST).any():
         view, ranges = checked_ranges(view, groups, allow_nan=True)
         advice = 'normalize="log" takes counts, which cannot be negative.'
@@ -124,8 +124,11 @@ def checked_ranges(view: View, groups: Groups, allow_nan: bool) -> tuple[View, R
         advice = 'Pass missing="mean" to fill missing values, or missing="drop" to leave such genes out.'
         _refuse(view, groups, found.missing > 0, np.isnan, advice)
     if (tiny := (found.high > found.low) & (found.high < found.low + 1 / LARGEST)).any():
-        advice = f"The gene's values differ by less than {1 / LARGEST:g}; rescale it."
-        _refuse(view, groups, tiny, lambda values: values != 0, advice)
+        if not (found.high > found.low)[~tiny].any():
+            advice = f"The gene's values differ by less than {1 / LARGEST:g}; rescale it."
+            _refuse(view, groups, tiny, lambda values: values != 0, advice)
+        # Beside genes that do vary it is constant: quantifiers write 1e-152 for a gene that is not expressed.
+        found = found._replace(high=np.where(tiny, found.low, found.high))
     return view, found
 
 
