@@ -1,14 +1,14 @@
 """A source is a matrix that can run a task. A local one does so by reading itself a tile at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from gpusel.engine.backends import Backend
+from gpusel.engine.backends import Backend, choose_backend
 from gpusel.engine.job import GENES, SAMPLES, Partial, Tile, Window
 from gpusel.engine.task import Task
 from gpusel.progress import progress
@@ -37,6 +37,18 @@ class Source(ABC):
     def stored(self) -> int:
         """The number of stored values."""
         return self.shape[0] * self.shape[1]
+
+    def backend(
+        self,
+        name: str,
+        n_threads: int | None,
+        memory_limit: float | str | None,
+        devices: Sequence[int] | str | None,
+        effort: float,
+    ) -> Backend:
+        """The backend that the caller's settings come to, for this source."""
+        settings = name, n_threads, memory_limit, devices
+        return choose_backend(*settings, home=self.home, values=self.stored, effort=effort)
 
     def opened(self, backend: Backend) -> "Source":
         """The source to read with this backend, once its structure is known to be sound."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpusel.engine.backends import Backend, choose_backend
+from gpusel.engine.backends import Backend
 from gpusel.engine.job import SAMPLES, Job, Output, Tile, Totals, Window
 from gpusel.engine.source import LocalSource, Source
 from gpusel.engine.steps import Step
@@ -92,8 +92,7 @@ def open_view(
     """Choose a backend for a job that takes `effort` times as long as the default method, and check X."""
     source = matrix.source
     effort *= _SPARSE_EFFORT if source.sparse else 1
-    settings = backend, n_threads, memory_limit, devices
-    chosen = choose_backend(*settings, home=source.home, values=source.stored, effort=effort)
+    chosen = source.backend(backend, n_threads, memory_limit, devices, effort)
     with chosen.activate():
         source = source.opened(chosen)
     if chosen.name == "cuda" and source.home is None and isinstance(source, LocalSource):
