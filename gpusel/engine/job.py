@@ -90,6 +90,10 @@ class Job(ABC):
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
         """Fold a tile, which must not be changed, into contiguous accumulators that span just its window."""
 
+    def settled(self, totals: Totals) -> bool:
+        """Whether the rest of the matrix cannot change the answer, and need not be read."""
+        return False
+
     def output_bytes(self, window: Window) -> int:
         return sum(prod(o.shape_in(window)) * np.dtype(o.dtype).itemsize for o in self.outputs().values())
 

@@ -132,3 +132,18 @@ class CountsJob(Job):
             if values.dtype.kind == "f":
                 out["other"] += (backend.xp.floor(part) < part).any()
         out["zero"] += block.size < block.shape[0] * block.shape[1] or (values == 0).any()
+
+    def settled(self, totals: Totals) -> bool:
+        return bool(totals["other"][0])
+
+
+class CountTotalsJob(CountsJob):
+    """Also the outputs of `SampleTotalsJob`, which are complete if no value is `other`."""
+
+    def outputs(self) -> dict[str, Output]:
+        return super().outputs() | SampleTotalsJob().outputs()
+
+    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
+        super().add(tile, out, backend)
+        if not self.settled(out):
+            SampleTotalsJob().add(tile, out, backend)

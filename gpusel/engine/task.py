@@ -49,4 +49,6 @@ class Task:
                 tile = apply(self.steps, tile, self.backend.threads)
             partial.add(self.job, tile, self.backend)
             del tile  # before the next one is read
+            if self.job.settled(partial.totals):
+                break
         return partial
