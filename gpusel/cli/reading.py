@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from gpusel import files
 from gpusel.cli.options import Input, Resources
 from gpusel.cli.output import say
 from gpusel.files import Dataset
+from gpusel.files.reader import streams
 
 _CLASSES_SHOWN = 12
+_CONNECT_SECONDS = 3
 
 
 @contextmanager
@@ -29,11 +32,44 @@ def opened(source: Input, resources: Resources, labelled: bool = True, **hints: 
         if not labelled and source.labels is None and source.label_column is None:
             options["label_column"] = False
         assert source.file is not None
-        data = files.read(source.file, **options, **hints)
+        if resources.scheduler is not None and streams(source.file):
+            options["backed"] = True
+        data = files.read(source.file, memory_limit=resources.memory_limit, **options, **hints)
     say(f"Read {data.X.shape[0]:,} samples x {data.X.shape[1]:,} genes.")
     for note in data.notes:
         say(note)
-    yield data
+    if resources.scheduler is None:
+        yield data
+        return
+    with _connected(resources.scheduler) as client:
+        yield replace(data, X=_on_cluster(data.X, client, resources.memory_limit))
+
+
+def _connected(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        advice = 'run pip install ".[dask]" in the gpusel checkout'
+        raise ImportError(f"--scheduler needs Dask; {advice}") from error
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise OSError(f"No Dask scheduler answers at {address} ({error}). Check --scheduler.") from error
+    workers = len(client.nthreads())
+    say(f"Connected to a cluster of {workers:,} workers." if workers else "Waiting for a worker to join.")
+    return client
+
+
+def _on_cluster(X: Any, client: Any, memory_limit: str | None) -> Any:
+    from gpusel.engine.memory import parse_size
+    from gpusel.engine.source import LocalSource
+    from gpusel.engine.to_dask import to_dask
+    from gpusel.files.arrays import backed
+    from gpusel.inputs.matrix import as_source
+
+    source = backed(Path(str(X.filename)), X.strides) if isinstance(X, np.memmap) else as_source(X)
+    assert isinstance(source, LocalSource)
+    return to_dask(source, client, None if memory_limit is None else parse_size(memory_limit))
 
 
 def training(data: Dataset, all_samples: bool) -> Dataset:

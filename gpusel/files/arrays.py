@@ -1,12 +1,17 @@
 """NumPy's .npy and .npz, and SciPy's sparse .npz. Nothing is ever unpickled."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gpusel.engine.on_disk import OnDisk
+from gpusel.engine.opening import on_disk
 from gpusel.files.dataset import Dataset
 from gpusel.files.request import Request
+
+FIELDS = ("y", "genes", "samples", "symbols", "train")
 
 
 def read(path: Path, request: Request) -> Dataset:
@@ -14,7 +19,8 @@ def read(path: Path, request: Request) -> Dataset:
     with path.open("rb") as file:
         magic = file.read(6)
         if magic == b"\x93NUMPY":
-            return _unnamed(np.load(path, mmap_mode="r", allow_pickle=False), request)
+            mode: Any = None if request.backed is False else "r"
+            return _unnamed(np.load(path, mmap_mode=mode, allow_pickle=False), request)
         if not magic.startswith(b"PK"):
             raise ValueError("it is not a NumPy file; write it with numpy.save or numpy.savez")
         file.seek(0)
@@ -25,22 +31,36 @@ def read(path: Path, request: Request) -> Dataset:
                 X = load_npz(path)
                 return _unnamed(X if X.format in ("csr", "csc") else X.tocsr(), request)
             if "X" in stored:
-                return _named(stored, request)
+                return named(stored["X"].T if request.genes_in == "rows" else stored["X"], stored)
             if len(stored) == 1:
                 return _unnamed(stored[stored.files[0]], request)
             raise ValueError(f"it has no array named 'X', only {stored.files}; save the matrix as X")
 
 
+def backed(path: Path, strides: tuple[int, ...]) -> OnDisk:
+    """The matrix of a .npy, turned to have these strides, as a source that another process can reopen."""
+    X = np.load(path, mmap_mode="r", allow_pickle=False)
+    source = on_disk(X if X.strides == strides else X.T)
+    assert source is not None
+    source.reopen = partial(backed, path.absolute(), strides)
+    return source
+
+
+def orientation(shape: tuple[int, ...], request: Request) -> tuple[str, tuple[str, ...]]:
+    """Where the genes of an array without names are, and a note if that had to be worked out."""
+    if len(shape) != 2:
+        raise ValueError(f"it has shape {shape}; give a matrix")
+    genes_in = request.orientation_by_size(shape)
+    return genes_in, () if request.genes_in else (f"Genes are in {genes_in}.",)
+
+
 def _unnamed(X: Any, request: Request) -> Dataset:
-    if X.ndim != 2:
-        raise ValueError(f"it has shape {X.shape}; give a matrix")
-    genes_in = request.orientation_by_size(X.shape)
-    notes = () if request.genes_in else (f"Genes are in {genes_in}.",)
+    genes_in, notes = orientation(X.shape, request)
     return Dataset(X.T if genes_in == "rows" else X, notes=notes)
 
 
-def _named(stored: Any, request: Request) -> Dataset:
-    X = stored["X"].T if request.genes_in == "rows" else stored["X"]
+def named(X: Any, stored: Any) -> Dataset:
+    """A matrix with whichever of `FIELDS` are stored beside it."""
     text: dict[str, Any] = {
         name: stored[name].astype(str) for name in ("genes", "samples", "symbols") if name in stored
     }

@@ -13,7 +13,8 @@ class Dataset:
     Attributes
     ----------
     X : ndarray, memmap or sparse matrix of shape (n_samples, n_genes)
-        The values as the file has them. Missing values are NaN.
+        The values as the file has them. Missing values are NaN. A matrix that was left in an HDF5 file
+        or Zarr store is an object with a `shape` and a `dtype`, which gpusel's functions stream.
     genes : ndarray of shape (n_genes,) or None
         Gene ids, as text. They may repeat.
     samples : ndarray of shape (n_samples,) or None

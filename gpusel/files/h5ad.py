@@ -1,13 +1,12 @@
-"""AnnData files."""
+"""AnnData, in an .h5ad file or a Zarr store."""
 
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusel.files import names
+from gpusel.files import backing, names
 from gpusel.files.dataset import Dataset
 from gpusel.files.request import Request
 from gpusel.files.source import optional
@@ -17,15 +16,26 @@ from gpusel.files.table import pick_symbols
 def read(path: Path, request: Request) -> Dataset:
     """Read one matrix with `obs` and `var`, and leave the other layers on disk."""
     anndata = optional("anndata", "anndata")
-    with h5py.File(path, "r") as file:
+    with backing.opened(path) as file:
         key = matrix_key(file, request)
         if "encoding-type" in file.attrs:
-            parts = (key, "obs", "raw/var" if request.use_raw else "var")
-            X, obs, var = (anndata.io.read_elem(file[part]) for part in parts)
+            parts = ("obs", "raw/var" if request.use_raw else "var")
+            obs, var = (anndata.io.read_elem(file[part]) for part in parts)
+            stays = backing.stays(file[key], request)
+            X = backing.backed(path, key) if stays else anndata.io.read_elem(file[key])
         else:  # Before anndata 0.8 the parts did not all say how they were stored.
-            whole = anndata.read_h5ad(path)
+            key = key if key in file else key.replace("/", ".")
+            stays = not path.is_dir() and backing.stays(file[key], request)
+            whole = (
+                anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path, "r" if stays else None)
+            )
             source = whole.raw if request.use_raw else whole
-            X, obs, var = whole.layers[request.layer] if request.layer else source.X, whole.obs, source.var
+            obs, var = whole.obs, source.var
+            if stays:
+                whole.file.close()
+                X = backing.backed(path, key)
+            else:
+                X = whole.layers[request.layer] if request.layer else source.X
     genes, samples = (frame.index.astype(str).to_numpy(object) for frame in (var, obs))
     annotations = {str(name): _column(obs[name]) for name in obs}
     return Dataset(X, genes, samples, pick_symbols(var, genes, request), annotations=annotations)

@@ -18,14 +18,19 @@ if TYPE_CHECKING:
 FORMATS = {
     ".arff": "arff",
     ".gct": "gct",
-    ".h5": "tenx",
     ".h5ad": "h5ad",
     ".mat": "gems",
     ".mtx": "tenx",
+    **dict.fromkeys([".h5", ".hdf5", ".zarr"], "containers"),
     **dict.fromkeys([".npy", ".npz"], "arrays"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     **dict.fromkeys(workbook.EXTENSIONS, "excel"),
 }
+
+
+def streams(path: Path) -> bool:
+    """Whether the file's matrix can stay on disk."""
+    return extension(path) == ".npy" or FORMATS.get(extension(path)) in ("h5ad", "containers")
 
 
 def read(
@@ -38,6 +43,8 @@ def read(
     use_raw: bool = False,
     gene_symbols: str | None = None,
     known_genes: Iterable[str] | None = None,
+    backed: bool | None = None,
+    memory_limit: float | str | None = None,
 ) -> Dataset:
     """Read an expression file and its labels.
 
@@ -47,7 +54,7 @@ def read(
     ----------
     path : path
         CSV, TSV or featureCounts text, a GEO series matrix, GCT or ARFF (all may be gzipped); xlsx,
-        Parquet, a 10x folder or .h5, .h5ad, GEMS .mat, .npy or .npz.
+        Parquet, a 10x folder or .h5, .h5ad, .zarr, plain HDF5, GEMS .mat, .npy or .npz.
     labels : path, optional
         A sample sheet, which is matched by name; or a CLS file, a file of one label a line or a .npy,
         which are matched by position.
@@ -64,6 +71,11 @@ def read(
         The per-gene column that has the symbols.
     known_genes : iterable of str, optional
         Gene names to expect, such as a model's. They settle where the genes are.
+    backed : bool, optional
+        Whether the matrix of an .h5ad, HDF5 or .npy file or a Zarr store stays on disk, to be streamed. By
+        default it does if it is over 1 GiB or a quarter of the free memory, and a .npy always does.
+    memory_limit : int or str, optional
+        Such a matrix also stays on disk if it is over a quarter of this size, such as "2GB".
 
     Returns
     -------
@@ -76,6 +88,7 @@ def read(
     OSError
         If a file cannot be opened.
     """
+    from gpusel.engine.memory import parse_size
     from gpusel.files.request import Request
     from gpusel.files.sheet import read_sheet
 
@@ -86,9 +99,14 @@ def read(
         raise TypeError(f"label_column must be a column's name or False, not {label_column!r}")
     if genes_in not in (None, "rows", "columns"):
         raise ValueError(f"genes_in must be 'rows' or 'columns', not {genes_in!r}")
+    if backed not in (None, True, False):
+        raise TypeError(f"backed must be True, False or None, not {backed!r}")
+    limit = None if memory_limit is None else parse_size(memory_limit)
     path = Path(path).expanduser()
+    if backed and not streams(path):
+        raise ValueError(f"{path}: only .h5ad, HDF5, Zarr and .npy can stay on disk; leave out backed")
     module = FORMATS.get(extension(path), "tenx" if path.is_dir() else "delimited")
-    if (layer or use_raw) and module != "h5ad":
+    if (layer or use_raw) and module not in ("h5ad", "containers"):
         raise ValueError(f"{path}: only .h5ad files have layers and raw values; leave out layer and use_raw")
     sheet = None
     if labels is not None:
@@ -96,7 +114,9 @@ def read(
         with reading(labels):
             sheet = read_sheet(labels)
     known = None if known_genes is None else [str(gene) for gene in known_genes] or None
-    request = Request(sheet, label_column or None, genes_in, layer, use_raw, gene_symbols, known)
+    request = Request(
+        sheet, label_column or None, genes_in, layer, use_raw, gene_symbols, known, backed, limit
+    )
     with reading(path):
         path.stat()
         data = importlib.import_module(f"gpusel.files.{module}").read(path, request)

@@ -21,6 +21,8 @@ class Request:
     use_raw: bool = False
     gene_symbols: str | None = None
     known_genes: Any = None
+    backed: bool | None = None
+    memory_limit: int | None = None
 
     def orientation_by_size(self, shape: tuple[int, ...]) -> str:
         """Where the genes are, when only the numbers of labels and of known genes can tell."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gpusel.files import names
+from gpusel.files import backing, names
 from gpusel.files.dataset import Dataset
 from gpusel.files.layout import lines
 from gpusel.files.request import Request
@@ -17,8 +17,11 @@ from gpusel.files.source import contents, extension
 
 def read(path: Path, request: Request) -> Dataset:
     """Read the gene expression features as a CSR matrix of cells x genes."""
-    X, barcodes, ids, symbols, kinds = _h5(path) if extension(path) == ".h5" else _folder(path)
-    X.check_format(full_check=True)
+    X, barcodes, ids, symbols, kinds = (
+        _h5(path, request) if extension(path) in (".h5", ".hdf5") else _folder(path)
+    )
+    if loaded := sparse.issparse(X):
+        X.check_format(full_check=True)
     if X.shape != (len(barcodes), len(ids)):
         raise ValueError(
             f"its matrix has {X.shape[0]:,} cells and {X.shape[1]:,} features, but it names "
@@ -27,7 +30,8 @@ def read(path: Path, request: Request) -> Dataset:
     if kinds is None or (genes := kinds == "Gene Expression").all() or not genes.any():
         return Dataset(X, ids, barcodes, symbols)
     note = f"Left out {(~genes).sum():,} features of type {names.listing(np.unique(kinds[~genes]))}."
-    return Dataset(X[:, genes], ids[genes], barcodes, symbols[genes], notes=(note,))
+    X = X[:, genes] if loaded else X.reopen(genes=genes)
+    return Dataset(X, ids[genes], barcodes, symbols[genes], notes=(note,))
 
 
 def _folder(path: Path) -> tuple[Any, ...]:
@@ -58,18 +62,20 @@ def _folder(path: Path) -> tuple[Any, ...]:
     return X, barcodes, features[0], features[:2][-1], features[2] if len(features) > 2 else None
 
 
-def _h5(path: Path) -> tuple[Any, ...]:
+def _h5(path: Path, request: Request) -> tuple[Any, ...]:
     import h5py
 
     with h5py.File(path, "r") as file:
         groups = [group for group in file.values() if isinstance(group, h5py.Group) and "barcodes" in group]
         if len(groups) != 1:
-            raise ValueError("it is not a Cell Ranger matrix of one genome; if it is AnnData, name it .h5ad")
+            raise ValueError("it is not a Cell Ranger matrix of one genome")
         group = groups[0]
         genes, cells = group["shape"][()]
-        X = sparse.csr_matrix(
-            tuple(group[name][()] for name in ("data", "indices", "indptr")), (cells, genes)
-        )
+        if backing.stays(group, request):
+            X = backing.backed_tenx(path, group.name)
+        else:
+            parts = tuple(group[name][()] for name in ("data", "indices", "indptr"))
+            X = sparse.csr_matrix(parts, (cells, genes))
         fields = ["genes", "gene_names", None]
         if "features" in group:
             fields = ["features/id", "features/name", "features/feature_type"]

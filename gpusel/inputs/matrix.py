@@ -1,6 +1,5 @@
 """From what a caller passes as X to a source with names."""
 
-import sys
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
@@ -9,6 +8,9 @@ import numpy as np
 
 from gpusel.checks import one_of
 from gpusel.engine.in_memory import DenseSource, SparseSource
+from gpusel.engine.layouts import Subset
+from gpusel.engine.opening import is_a as is_a
+from gpusel.engine.opening import on_disk
 from gpusel.engine.source import Source
 from gpusel.engine.view import Matrix
 from gpusel.files.dataset import Dataset
@@ -16,7 +18,7 @@ from gpusel.inputs.frames import from_pandas, from_polars
 from gpusel_kernels.arrays import beside, on_device
 from gpusel_kernels.blocks import Sparse
 
-MAX_LENGTH = 2**31 - 2
+MAX_LENGTH = 2_000_000_000
 _DLPACK_CUDA = (2, 13)  # device and managed memory
 
 
@@ -27,11 +29,6 @@ class Data:
     """Per-sample columns that `y` may name."""
     index: Any = None
     """The pandas index that a Series of labels is matched with."""
-
-
-def is_a(value: object, module: str, name: str) -> bool:
-    """`isinstance` for a library that we do not import: if nobody has, the value cannot be one of its own."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def as_data(
@@ -60,6 +57,13 @@ def as_source(X: Any) -> Source:
     """A bare matrix, without a copy wherever its layout allows."""
     if isinstance(X, Source):
         return X
+    if (stored := on_disk(X)) is not None:
+        return stored
+    if is_a(X, "dask.array", "Array"):
+        from gpusel.engine.on_dask import OnDask
+
+        _check_2d(X)
+        return OnDask(X, as_source)
     if is_a(X, "scipy.sparse", "sparray") or any(
         is_a(X, m, "spmatrix") for m in ("scipy.sparse", "cupyx.scipy.sparse")
     ):
@@ -127,13 +131,26 @@ def _from_frame(frame: Any, y: Any) -> Data:
     return Data(Matrix(source, np.array(frame.columns, dtype=object)), annotations)
 
 
+def _backed_view(view: Any, layer: str | None, use_raw: bool) -> Source | None:
+    """anndata would load the view's matrix, and has no public way to say which part of the file it is."""
+    whole = view._adata_ref
+    if use_raw and not whole.isbacked:
+        return None
+    source = on_disk(whole.raw.X if use_raw else whole.X if layer is None else whole.layers[layer])
+    return source and Subset(source, view._oidx, slice(None) if use_raw else view._vidx)
+
+
 def _from_anndata(adata: Any, layer: str | None, use_raw: bool, gene_symbols: str | None) -> Data:
     if use_raw and layer is not None:
         raise ValueError("Pass either layer or use_raw=True, not both.")
     if use_raw and adata.raw is None:
         raise ValueError("use_raw=True, but the AnnData has no .raw.")
     holder = adata.raw if use_raw else adata
-    X = holder.X if layer is None else adata.layers[one_of("layer", layer, [k for k in adata.layers if k])]
+    if layer is not None:
+        one_of("layer", layer, [k for k in adata.layers if k])
+    X = _backed_view(adata, layer, use_raw) if adata.is_view else None
+    if X is None:
+        X = holder.X if layer is None else adata.layers[layer]
     if X is None:
         raise ValueError("The AnnData has no .X; name a layer with layer=.")
     matrix = Matrix(as_source(X), holder.var_names, adata.obs_names)

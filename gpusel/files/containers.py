@@ -1,0 +1,44 @@
+"""HDF5 files and Zarr stores, which hold a Cell Ranger matrix, an AnnData or plain arrays."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gpusel.files import arrays, backing, h5ad, names, tenx
+from gpusel.files.dataset import Dataset
+from gpusel.files.request import Request
+
+
+def read(path: Path, request: Request) -> Dataset:
+    with backing.opened(path) as root:
+        members = {} if hasattr(root, "dtype") else {key: root[key] for key in root}
+        if "obs" in members and "var" in members:
+            return h5ad.read(path, request)
+        if request.layer or request.use_raw:
+            raise ValueError("only an AnnData has layers and raw values; leave out layer and use_raw")
+        if any(not hasattr(member, "dtype") and "barcodes" in member for member in members.values()):
+            return tenx.read(path, request)
+        matrices = [key for key, member in members.items() if getattr(member, "ndim", 0) == 2]
+        if not hasattr(root, "dtype") and "X" not in matrices and len(matrices) != 1:
+            raise ValueError(
+                "it is neither a Cell Ranger matrix nor an AnnData, and has no array named 'X', only "
+                f"{names.listing(members) or 'nothing'}; save the matrix as X"
+            )
+        key = "X" if "X" in matrices else "".join(matrices)
+        element = root[key] if key else root
+        stays = backing.stays(element, request)
+        if key == "X":
+            fields = {name: _array(members[name]) for name in arrays.FIELDS if name in members}
+            genes_in, data = request.genes_in, arrays.named(None, fields)
+        else:
+            genes_in, notes = arrays.orientation(element.shape, request)
+            data = Dataset(None, notes=notes)
+        if stays:
+            return replace(data, X=backing.backed(path, key, transposed=genes_in == "rows"))
+        return replace(data, X=element[...].T if genes_in == "rows" else element[...])
+
+
+def _array(element: Any) -> Any:
+    if element.dtype.kind in "OS" and hasattr(element, "asstr"):
+        return element.asstr("utf-8")[...].astype(str)
+    return element[...].astype(object).astype(str) if element.dtype.kind == "T" else element[...]
