@@ -42,7 +42,7 @@ class PickedValues:
         if y is None and picked.classes is not None and isinstance(X, Dataset):
             y = X.y
         labels = None if y is None else as_labels(y, data)
-        self.classes = labels and labels.classes
+        self.classes = labels.classes if labels else None
         self.groups = labels.groups if labels else Groups.single(n_samples)
         self._how = Preparation(picked.settings["normalize"], picked.settings["target_sum"], "mean")
         self._view = open_view(data.matrix, **resources)

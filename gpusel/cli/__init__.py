@@ -15,8 +15,8 @@ from gpusel.cli.options import flattened
 from gpusel.cli.output import say
 from gpusel.cli.predict import predict
 from gpusel.cli.select import select
-from gpusel.cli.wording import for_the_shell
 from gpusel.cli.train import train
+from gpusel.cli.wording import for_the_shell
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (select, evaluate, train, predict, bench, info):
@@ -40,8 +40,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A problem with the input ends it with one line on stderr and status 1."""
     try:
         app(arguments, prog_name="gpusel")
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
         if os.environ.get("GPUSEL_TRACEBACK"):
             raise

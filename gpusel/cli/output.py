@@ -1,6 +1,7 @@
 """Tables for a terminal, a pipe or a file. Users' text stays text in each."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Collection, Iterable, Mapping
@@ -55,7 +56,11 @@ def check_targets(
 def show(table: "pd.DataFrame") -> None:
     """A readable table on a terminal, and plain TSV in a pipe."""
     if not sys.stdout.isatty():
-        write_delimited(table, sys.stdout, "\t")
+        try:
+            write_delimited(table, sys.stdout, "\t")
+            sys.stdout.flush()
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return
     from rich import box
     from rich.console import Console

@@ -53,9 +53,9 @@ def select(
 
     \b
     gpusel select --example srbct
-    gpusel select counts.tsv --labels samples.csv --label-column group -k 50 -o markers.csv
-    gpusel select cells.h5ad --label-column cell_type --method wilcoxon --direction up
-    gpusel select data.gct --labels data.cls --report report.html
+    gpusel select counts.tsv --labels samples.csv --label-column group -k 50
+    gpusel select cells.h5ad --label-column cell_type -m wilcoxon --direction up
+    gpusel select data.gct --labels data.cls -o markers.csv --report markers.html
     gpusel select expression.csv --genes-in rows --omega 0.3
     """
     targets = [(output, (*TABLE_FORMATS, ".gmt")), (matrix_out, MATRIX_FORMATS), report_target(report)]

@@ -62,10 +62,10 @@ def grid(
 ) -> Axes:
     """A table of `values`, each shaded by its share from 0 to 1."""
     texts = np.array([[f"{value:.1f}".removesuffix(".0") for value in row] for row in values[:40, :40]])
-    cell = max(LETTER * np.strings.str_len(texts).max() + 0.08, min(0.55, 5 / len(columns)))
+    cell = max(LETTER * np.strings.str_len(texts).max() + 0.08, min(0.5, 5 / len(columns)))
     upright = room(columns) > cell
-    width = min(cell * len(columns), 12) + room(rows) + 0.9
-    height = min(max(0.2, min(0.4, 4 / len(rows))) * len(rows), 12) + upright * room(columns) + 1.1
+    width = min(cell * len(columns), 12) + room(rows) + 0.6
+    height = min(max(0.2, min(0.4, 2.8 / len(rows))) * len(rows), 12) + upright * room(columns) + 1.1
     ax = axes(target, max(width, 3.6), height)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     if values.size <= _MOST_NUMBERS and texts.shape == values.shape:

@@ -13,7 +13,7 @@ from gpusel.results import Selection
 from gpusel.supervised.terms import ratio
 from gpusel_kernels.arrays import Array, beside, to_host
 
-_GENES = 90
+_GENES = 100
 _SAMPLES = 400
 _CLASSES = 12
 """Beyond these, a heat map shows class means."""
@@ -38,7 +38,7 @@ def heatmap(
     X, y
         What `gpusel.select` got. The values are normalised and filled as they were then.
     n_genes : int, optional
-        Show this many of the first picks. By default up to 90, with as many for each class.
+        Show this many of the first picks. By default up to 100, with as many for each class.
     means : bool, optional
         One column for each class's mean, and not for each sample. By default, beyond 400 samples or
         12 classes.

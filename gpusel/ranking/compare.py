@@ -132,6 +132,6 @@ def _warn_of_counts(prepared: Prepared) -> None:
     high = prepared.high
     if prepared.low.min() >= 0 and high.max() > 1 and (high == np.floor(high)).all():
         warnings.warn(
-            "X looks like raw counts, but the fold changes assume logarithms. Normalise it and take log1p first.",
+            "X looks like raw counts, but fold changes assume logarithms. Normalise it and take log1p.",
             stacklevel=4,
         )

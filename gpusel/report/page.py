@@ -74,5 +74,5 @@ def table(frame: pd.DataFrame) -> str:
 
 
 def settings(values: Mapping[str, Any]) -> str:
-    rows = [(name, "none" if value is None else value) for name, value in values.items()]
+    rows = [(name, "none" if value is None else str(value)) for name, value in values.items()]
     return section("Settings", "", table(pd.DataFrame(rows, columns=["setting", "value"], dtype=object)))
