@@ -37,6 +37,7 @@ class FromDask(OnDisk):
         )
         self._array, self._as_source, self._stored = array, as_source, self.shape[0] * self.shape[1]
         if self.sparse:
+            self.grain = (self.shape[0], 1) if self.major else (1, self.shape[1])
             counts = dask.compute(*(chunk.nnz for chunk in array.to_delayed().flat))
             self._stored = sum(map(int, counts))
 

@@ -174,6 +174,8 @@ class OnDask(Source):
         while len(nodes) > 1:
             groups = shares(len(nodes), -(-len(nodes) // _FAN_IN))
             nodes = [dask.delayed(merge, pure=False)(nodes[group]) for group in groups]
-        with progress(task.job.label, None):  # keeps the chunks from showing bars of their own
+        # A large job is meant to travel in the graph. The bar keeps the chunks from showing their own.
+        quiet = {"distributed.admin.large-graph-warning-threshold": "1GB"}
+        with dask.config.set(quiet), progress(task.job.label, None):
             # The copy is writable, which arrays off the network may not be.
             return merge([nodes[0].compute(**options)], task.seen(Window.whole(self.shape)))

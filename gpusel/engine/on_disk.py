@@ -147,7 +147,7 @@ class OnDisk(LocalSource):
 
     def read(self, window: Window, backend: Backend) -> Block:
         for axis, spill in list(self._spills.items()):
-            if window.length(1 - axis) == self.shape[1 - axis]:
+            if window.length(axis) < self.shape[axis] and window.length(1 - axis) == self.shape[1 - axis]:
                 return spill.read(window[axis])
         with naming(self.name):
             block = self.load(window, backend)

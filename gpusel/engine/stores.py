@@ -3,6 +3,7 @@
 import mmap
 import os
 import weakref
+from array import array as packed
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -94,9 +95,10 @@ def _release(mapping: mmap.mmap, start: int, length: int) -> None:
 class _Runs(Store):
     """A 1-D HDF5 dataset in unfiltered chunks, as anndata writes. Adjacent chunks are read as one."""
 
-    def __init__(self, dataset: Any, chunks: list[Any]) -> None:
+    def __init__(self, dataset: Any, chunks: Array) -> None:
+        """`chunks` has a row for each: its first position, and its offset in the file."""
         super().__init__(dataset)
-        starts, offsets = np.array(sorted((c.chunk_offset[0], c.byte_offset) for c in chunks)).T
+        starts, offsets = chunks[np.argsort(chunks[:, 0])].T
         begins = np.append(True, np.diff(offsets) != np.diff(starts) * self.dtype.itemsize)
         self._starts, self._offsets = np.append(starts[begins], self.shape[0]), offsets[begins]
         self._descriptor = os.dup(dataset.file.id.get_vfd_handle())
@@ -142,9 +144,10 @@ def hdf5_store(dataset: Any) -> Store:
             mapping = mmap.mmap(raw.fileno(), length, access=mmap.ACCESS_READ, offset=start)
             return Mapped(np.ndarray(dataset.shape, dataset.dtype, mapping, offset - start), mapping, start)
     elif dataset.ndim == 1 and dataset.chunks and not dataset.id.get_create_plist().get_nfilters():
-        chunks: list[Any] = []
+        found = packed("q")
         if hasattr(dataset.id, "chunk_iter"):
-            dataset.id.chunk_iter(chunks.append)
+            dataset.id.chunk_iter(lambda chunk: found.extend((chunk.chunk_offset[0], chunk.byte_offset)))
+        chunks = np.asarray(found).reshape(-1, 2)
         if len(chunks) == -(-dataset.size // dataset.chunks[0]):
             return _Runs(dataset, chunks)
     return plain

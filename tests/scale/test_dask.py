@@ -51,7 +51,7 @@ def test_uneven_and_empty_chunks(kind, backend):
 def test_ranks_without_a_cluster_spill(kind, backend, monkeypatch):
     pieces, add = [], Spill.add
     monkeypatch.setattr(Spill, "add", lambda *arguments: pieces.append(add(*arguments)))
-    assert_same(chunked(X, kind), X, y, backend=backend, n_threads=1, memory_limit="100kB")
+    assert_same(chunked(X, kind), X, y, backend=backend, n_threads=1, memory_limit="40kB")
     assert len(pieces) >= 4
 
 
@@ -97,6 +97,7 @@ def test_on_a_cluster(kind, client):
 
 def test_anndata_on_a_cluster(client):
     X, y = counts(120, 40)
+    X = np.log1p(X)
     lazy, loaded = annotated(chunked(X, sparse.csr_matrix, (50, 40)), y), annotated(X, y)
     for adata in lazy, loaded:
         gpusel.rank_genes_groups(adata, "class", method="wilcoxon")
@@ -129,9 +130,9 @@ def test_the_other_commands(cluster, tmp_path, capsys):
         model = str(tmp_path / f"{len(outputs)}.json")
         for command in (
             ["select", str(path), "--omega", "0.3", "--matrix-out", str(tmp_path / "picked.csv")],
-            ["evaluate", str(path), "-m", "pearson", "-k", "4", "--cv", "2"],
+            ["evaluate", str(path), "--method", "pearson", "-k", "4", "--folds", "2"],
             ["train", str(path), "-k", "4", "-o", model],
-            ["predict", model, str(path)],
+            ["predict", str(path), "--model", model],
         ):
             with pytest.raises(SystemExit, match="0"):
                 main(command + more)

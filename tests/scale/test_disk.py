@@ -7,6 +7,7 @@ from scipy import sparse
 
 import gpusel
 from gpusel.engine.on_disk import OnDisk
+from gpusel.inputs.matrix import as_data
 from tests.containers import awkward, counts, each
 from tests.scale.stored import PLAIN, STORES, annotated, assert_same, assert_same_elsewhere, group
 
@@ -43,18 +44,17 @@ def test_loadings_and_evaluation(container, shape, tmp_path):
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
-def test_views_and_raw_of_a_backed_anndata(convert, tmp_path, monkeypatch):
+def test_views_and_raw_of_a_backed_anndata(convert, tmp_path):
     adata = annotated(convert(X), y)
     adata.raw = annotated(convert(-X))
     adata.layers["double"] = convert(2 * X)
     adata.write_h5ad(tmp_path / "x.h5ad")
-    anndata = pytest.importorskip("anndata")
-    backed = anndata.read_h5ad(tmp_path / "x.h5ad", backed="r")
+    backed = pytest.importorskip("anndata").read_h5ad(tmp_path / "x.h5ad", backed="r")
     rng = np.random.default_rng(0)
     shuffled = rng.permutation(300)[:200], rng.permutation(60)[:45]
-    monkeypatch.setattr(anndata.abc.CSRDataset, "to_memory", None)
     for rows, columns in (y != 1, slice(None)), (slice(5, None, 2), slice(3, 50)), shuffled:
         view = backed[rows, columns]
+        assert isinstance(as_data(view).matrix.source, OnDisk)
         assert_same(view, X[rows][:, columns], y[rows], memory_limit=SMALL)
         for choice, whole in ({"use_raw": True}, -X[rows]), ({"layer": "double"}, 2 * X[rows][:, columns]):
             found = gpusel.score(view, "class", methods="pearson", **choice)["pearson"]

@@ -45,7 +45,7 @@ def loads(monkeypatch):
     return rows
 
 
-@each(PLAIN)
+@each(PLAIN | {"csr": group("csr", chunks=(5000,))})
 def test_memory_limit_bounds_the_working_set(container, tmp_path):
     X, y = counts(4000, 600)
     stored, options = container(X, tmp_path), {"methods": "all", "backend": "cpu", "normalize": "log"}
