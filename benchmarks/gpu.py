@@ -34,7 +34,7 @@ def plain_dense(X, y):
     """Only the statistics, in float32, by one-hot products."""
     member, low, high = one_hot(y).T, X.min(axis=0), X.max(axis=0)
     edges = [low + share * (high - low) for share in (0.2, 0.4, 0.5, 0.6, 0.8)]
-    return member @ X, member @ (X * X), [member @ (X >= edge).astype(np.float32) for edge in edges]
+    return member @ X, member @ (X * X), [member @ (edge <= X).astype(np.float32) for edge in edges]
 
 
 def plain_sparse(X, y):

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from gpusel.files import Dataset as Dataset
     from gpusel.files import example as example
     from gpusel.files import read as read
-    from gpusel.ranking.drop_in import rank_genes_groups as rank_genes_groups
     from gpusel.loading.entropy import representation_entropy as representation_entropy
+    from gpusel.ranking.drop_in import rank_genes_groups as rank_genes_groups
     from gpusel.results import Scores as Scores
     from gpusel.results import Selection as Selection
 

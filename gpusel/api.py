@@ -1,6 +1,6 @@
 """`select` and `score`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from gpusel.checks import one_of, whole_number
 from gpusel.engine.prepare import Preparation, prepare
 from gpusel.engine.statistics import collect
 from gpusel.engine.view import open_view
+from gpusel.files.dataset import Dataset
 from gpusel.inputs.labels import as_labels, as_mask
 from gpusel.inputs.matrix import Data, as_data, is_a
 from gpusel.loading.algebra import effort
@@ -55,7 +56,7 @@ def select(
         `gpusel.read` returns. It is never changed.
     y : sequence of shape (n_samples,) or str, optional
         Class labels, or the name of a column of `obs` or of the frame. Samples with a missing label are left
-        out. A Series is matched to X by its index.
+        out. A Series is matched to X by its index. A labelled `Dataset` brings its own.
     method : str, optional
         Without labels, "pca_loading". With them, by default the first of
         "balanced_region", "region", "pearson", "spearman", "euclidean", "cosine", "information_gain",
@@ -111,6 +112,7 @@ def select(
     """
     if method is not None:
         one_of("method", method, [*METHODS, METHOD])
+    y = _own_labels(X, y, method, omega, n_components)
     (method,) = _methods(method, y, omega=omega, n_components=n_components)
     one_of("direction", direction, DIRECTIONS)
     data = as_data(X, y, layer, use_raw, gene_symbols)
@@ -179,6 +181,8 @@ def score(
     >>> scores.select("pearson", k=1).indices
     array([0])
     """
+    methods = list(methods) if isinstance(methods, Iterator) else methods
+    y = _own_labels(X, y, methods, n_components)
     names = _methods(methods, y, n_components=n_components)
     n_regions = whole_number("n_regions", n_regions, 2, 64)
     least = 0 if min_samples is None else whole_number("min_samples", min_samples, 0)
@@ -192,6 +196,13 @@ def score(
     prepared = prepare(view, labels.groups, how)
     stats = collect(prepared, need, n_regions)
     return ClassScores(prepared, stats, labels.classes, names, allowed, least, {"n_regions": n_regions})
+
+
+def _own_labels(X: Any, y: Any, methods: Any, *unsupervised: Any) -> Any:
+    """A labelled `Dataset` supplies y, unless the call asks for `pca_loading` by name or by an option."""
+    if y is not None or not isinstance(X, Dataset) or any(option is not None for option in unsupervised):
+        return y
+    return None if methods is not None and METHOD in method_names(methods, also=[METHOD]) else X.y
 
 
 def _methods(methods: str | Iterable[str] | None, y: Any, **unsupervised: Any) -> list[str]:

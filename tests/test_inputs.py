@@ -212,7 +212,6 @@ X4 = np.arange(12.0).reshape(4, 3)
         (X4, "aabb", {"memory_limit": "lots"}, ValueError, "memory_limit"),
         (X4 - 2, "aabb", {"normalize": "log"}, ValueError, "-2 at gene 0, sample 0.*negative"),
         (X4 * 1e200, "aabb", {}, ValueError, "at most 1e\\+140"),
-        (X4 * 1e-200, "aabb", {}, ValueError, "rescale"),
     ],
 )
 def test_bad_input_names_its_cause(X, y, options, error, message):

@@ -100,6 +100,16 @@ def test_float32_subnormals_are_not_zero(backend, container):
 
 
 @each(LAYOUTS)
+def test_genes_whose_squares_underflow(backend, container):
+    X, y = awkward(dtype=np.float64)
+    X[:, 0] = np.arange(len(X)) % 11
+    tiny = X * np.r_[2.0**-1074, 2.0**-700, 1, 2.0**-505, 1, 1, 2.0**-600, np.ones(30)]
+    assert_scores(gpusel.score(container(tiny), y, methods="all", backend=backend), X, y)
+    ours, expected = (gpusel.score(values, backend=backend)["pca_loading"] for values in (container(tiny), X))
+    np.testing.assert_allclose(ours, expected, atol=1e-9)
+
+
+@each(LAYOUTS)
 def test_large_classes_do_not_overflow(backend, container):
     y = np.arange(200_000) % 2
     X = np.c_[y, np.arange(200_000) % 6].astype(np.float32)

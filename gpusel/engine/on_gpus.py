@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cupy
 import numpy as np
@@ -103,8 +103,11 @@ class _Wrapper(LocalSource):
         return self.source.running_total(axis)
 
 
+@dataclass
 class _Copy(Job):
     """Stands for a plain read, when tiles are planned for one."""
+
+    whole: int | None = None
 
     def outputs(self) -> dict[str, Output]:
         return {}
@@ -157,12 +160,14 @@ class _Resident(_Wrapper):
 class _Streamed(_Wrapper):
     """A source whose next tile is uploaded while the kernels work on this one."""
 
+    on_host = False
+
     def read_bytes(self, axis: int) -> int:
         return 2 * super().read_bytes(axis)
 
     def plan(self, task: Task, window: Window) -> list[Window]:
         """Tiles must suit the host's memory as well."""
-        reading = replace(task, backend=Backend("numpy", task.backend.threads, task.backend.memory_limit))
+        reading = Task(_Copy(task.job.whole), task.backend)
         return max(super().plan(task, window), self.source.plan(reading, window), key=len)
 
     def read(self, window: Window, backend: Backend) -> Block:

@@ -17,7 +17,7 @@ from gpusel_kernels.groups import Groups
 from gpusel_kernels.protocol import Ranges
 
 LARGEST = 1e140
-"""The largest magnitude, and the inverse of the smallest range, whose squares add up safely in float64."""
+"""The largest magnitude whose squares add up safely in float64."""
 
 
 @dataclass(frozen=True)
@@ -123,12 +123,6 @@ def checked_ranges(view: View, groups: Groups, allow_nan: bool) -> tuple[View, R
     if not allow_nan and found.missing.any():
         advice = 'Pass missing="mean" to fill missing values, or missing="drop" to leave such genes out.'
         _refuse(view, groups, found.missing > 0, np.isnan, advice)
-    if (tiny := (found.high > found.low) & (found.high < found.low + 1 / LARGEST)).any():
-        if not (found.high > found.low)[~tiny].any():
-            advice = f"The gene's values differ by less than {1 / LARGEST:g}; rescale it."
-            _refuse(view, groups, tiny, lambda values: values != 0, advice)
-        # Beside genes that do vary it is constant: quantifiers write 1e-152 for a gene that is not expressed.
-        found = found._replace(high=np.where(tiny, found.low, found.high))
     return view, found
 
 

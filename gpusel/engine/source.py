@@ -60,6 +60,11 @@ class Source(ABC):
 
 
 class LocalSource(Source):
+    @property
+    def on_host(self) -> bool:
+        """Whether its tiles take the host's memory, and not a GPU's."""
+        return self.home is None
+
     @abstractmethod
     def read(self, window: Window, backend: Backend) -> Block:
         """A block that kernels accept, on the side where the data lives."""
@@ -93,11 +98,11 @@ class LocalSource(Source):
         axis = self.major if task.job.whole is None else task.job.whole
         each = task.scratch(self.shape[1], self.sparse) + self.read_bytes(axis)
         wanted = int(each * self.stored)
-        if self.home is None and axis == self.major and task.job.whole is None:
+        if task.backend.name != "cuda" and task.job.whole is None:
             wanted = min(
                 wanted, max(_CACHED_BYTES, 4 * task.job.output_bytes(task.seen(window)) * (axis == SAMPLES))
             )
-        values = int(task.backend.block_bytes(wanted) / each) + 1 if each else self.stored
+        values = int(task.backend.block_bytes(wanted, self.on_host) / each) + 1 if each else self.stored
         if self.home is None:
             values = min(values, _HOST_VALUES)
         if values >= self.stored and (task.job.whole != GENES or window.length(GENES) <= RANK_GENES):

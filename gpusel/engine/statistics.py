@@ -1,18 +1,21 @@
 """The statistics by class and gene from which every supervised score is computed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Flag, auto
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from gpusel.engine.passes import RankJob, TallyJob
-from gpusel.engine.prepare import Prepared
-from gpusel_kernels.arrays import Array, namespace
+from gpusel.engine.prepare import LARGEST, Prepared
+from gpusel.engine.steps import Rescale
+from gpusel_kernels.arrays import Array, namespace, on_device
 
 RANK_EFFORT = 15
 """How much longer ranks take than the other statistics."""
+_BOOST = 2.0**600
 
 
 class Need(Flag):
@@ -44,6 +47,12 @@ class Statistics:
     sums: Array
     """Of `x - shift`."""
     squares: Array | None = None
+    """Of `(x - shift) * boost`."""
+    boost: Array | None = None
+    """None, or for each gene a power of two: large if its squares would underflow, and else 1.
+
+    Quantifiers write values such as 1e-200 for a gene that is not expressed.
+    """
     above: Array | None = None
     """int32 (n_regions - 1, classes, genes): the samples at or above each inner edge."""
     upper: Array | None = None
@@ -58,12 +67,28 @@ class Statistics:
         arrays = {name: a for name, a in vars(self).items() if name not in ("n", "sizes") and a is not None}
         return Statistics(self.n, self.sizes, **{name: array[..., genes] for name, array in arrays.items()})
 
+    def boosted(self) -> "Statistics":
+        """With every value multiplied by its gene's `boost`, which changes no score."""
+        if self.boost is None:
+            return self
+        scaled = {name: getattr(self, name) * self.boost for name in ("low", "span", "shift", "sums")}
+        return replace(self, boost=None, **scaled)
+
     def region_counts(self) -> Iterator[Array]:
-        """For each region in turn, a new float64 (classes, genes) array."""
+        """New float64 (regions, classes, genes) arrays that cover the regions in order.
+
+        On the host each has one region, to stay in cache. On a GPU one has all, to save launches.
+        """
         assert self.above is not None
+        if on_device(self.above):
+            counts = namespace(self.above).empty((len(self.above) + 1, *self.sums.shape))
+            counts[0], counts[1:] = self.sizes, self.above
+            counts[:-1] -= self.above
+            yield counts
+            return
         for at_least, beyond in pairwise([self.sizes.astype(np.int32), *self.above]):
-            yield (at_least - beyond).astype(np.float64)
-        yield self.above[-1].astype(np.float64)
+            yield (at_least - beyond).astype(np.float64)[None]
+        yield self.above[-1:].astype(np.float64)
 
 
 def region_edges(low: Array, high: Array, n_regions: int) -> Array:
@@ -99,6 +124,8 @@ def collect(prepared: Prepared, need: Need, n_regions: int = 5) -> Statistics:
         extra = {"above": counts.get("above")}
         if Need.SQUARES in need:
             extra["squares"] = found["sums"][1]
+        if len(tiny := np.flatnonzero((low < high) & (high - low < 1 / LARGEST))):
+            extra["boost"] = _boost(prepared, tiny, extra.get("squares"), xp)
         if Need.UPPER in need:
             extra["upper"] = counts["upper"][0]
         if Need.NONZERO in need:
@@ -113,6 +140,16 @@ def collect(prepared: Prepared, need: Need, n_regions: int = 5) -> Statistics:
         return Statistics(
             groups.size, sizes, per_gene[0], per_gene[1], per_gene[2], found["sums"][0], **extra
         )
+
+
+def _boost(prepared: Prepared, genes: Array, squares: Array | None, xp: Any) -> Array:
+    """Sum these genes' squares again, at a larger scale."""
+    boost = np.ones_like(prepared.low)
+    boost[genes] = _BOOST
+    if squares is not None:
+        job = TallyJob(prepared.groups, prepared.shift[genes] * _BOOST, np.empty((0, len(genes))), powers=2)
+        squares[:, xp.asarray(genes)] = prepared.view.then(Rescale(boost)).take(genes).reduce(job)["sums"][1]
+    return xp.asarray(boost)
 
 
 def _ranks(prepared: Prepared, sizes: Array) -> tuple[Array, Array]:

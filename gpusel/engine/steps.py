@@ -53,6 +53,19 @@ class Fill:
 
 
 @dataclass(frozen=True)
+class Rescale:
+    factors: Array
+    """For each gene."""
+
+    def __call__(self, tile: Tile) -> None:
+        values = values_of(tile.block)
+        values *= spread(tile.block, namespace(values).asarray(self.factors[tile.window.columns]), GENES)
+
+    def take(self, genes: Array) -> "Rescale":
+        return Rescale(self.factors[genes])
+
+
+@dataclass(frozen=True)
 class Widen:
     """Only the exact float64 copy."""
 

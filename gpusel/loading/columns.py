@@ -12,7 +12,7 @@ from gpusel.engine.in_memory import cut
 from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals
 from gpusel.engine.prepare import Prepared
 from gpusel.engine.statistics import Need, collect
-from gpusel.engine.steps import apply
+from gpusel.engine.steps import Rescale, apply
 from gpusel.engine.view import View
 from gpusel.loading.algebra import Operand
 from gpusel_kernels.arrays import Array, namespace, to_host
@@ -112,12 +112,15 @@ class Moments:
     @classmethod
     def of(cls, prepared: Prepared) -> "Moments":
         stats = collect(prepared, Need.SQUARES | Need.NONZERO)
+        view, boost = prepared.view, 1.0 if stats.boost is None else to_host(stats.boost)
+        if stats.boost is not None:
+            view, stats = view.then(Rescale(boost)), stats.boosted()
         sums, squares, nonzero = (to_host(a)[0] for a in (stats.sums, stats.squares, stats.nonzero))
         offset = sums / stats.n
         varying = (prepared.low < prepared.high) & ~prepared.dropped
         lengths = np.sqrt(np.where(varying, squares - sums * offset, 0))
         scale = np.divide(1, lengths, out=np.zeros_like(lengths), where=varying)
-        return cls(Columns(prepared.view, Scaling(prepared.shift, offset, scale)), lengths, nonzero)
+        return cls(Columns(view, Scaling(prepared.shift * boost, offset, scale)), lengths / boost, nonzero)
 
 
 @dataclass

@@ -114,7 +114,7 @@ def regions(
     prepared, _ = values.prepared(column)
     stats = collect(prepared, Need.REGIONS, n_regions)
     with beside(stats.sums):
-        counts = np.hstack([to_host(region) for region in stats.region_counts()])
+        counts = np.concatenate([to_host(regions) for regions in stats.region_counts()])[:, :, 0].T
     edges = np.linspace(prepared.low[0], prepared.high[0], n_regions + 1)
     ax = grid(ax, counts, counts / values.groups.sizes[:, None], list(classes), [""] * n_regions)
     step = -(-n_regions // 6)

@@ -61,7 +61,7 @@ class Comparison:
         columns: Columns = {}
 
         def run(genes: slice) -> None:
-            for name, part in self._columns(Terms(stats.genes(genes))).items():
+            for name, part in self._columns(stats.genes(genes)).items():
                 if name not in columns:
                     columns.setdefault(name, np.empty(shape, part.dtype))  # the first thread's array stays
                 columns[name][:, genes] = part
@@ -79,8 +79,9 @@ class Comparison:
             pairs.append({name: column[0] for name, column in found.items()})
         return {name: np.stack([pair[name] for pair in pairs]) for name in pairs[0]}
 
-    def _columns(self, t: Terms) -> Columns:
-        stats, sizes = t.stats, t.sizes
+    def _columns(self, stats: Statistics) -> Columns:
+        t = Terms(stats)
+        sizes = t.sizes
         if self.method == OVERESTIMATED:  # as if the rest were no larger than the group
             t.squared_errors = t.squared_errors[0], t.squared_errors[1] * (sizes[1] / sizes[0])
             sizes = sizes[0], sizes[0]
@@ -90,7 +91,7 @@ class Comparison:
         scores = key = lists[0]
         if self.rankby_abs:
             key = np.abs(scores) if self.scoring.signed else np.maximum(scores, lists[-1])
-        inside, outside = shifted_means(stats.sums, t.total, stats.sizes, t.n)
+        inside, outside = shifted_means(stats.sums, stats.sums.sum(axis=0), stats.sizes, t.n)
         columns = {
             "scores": scores.astype(np.float32),
             "key": key,

@@ -11,15 +11,19 @@ from gpusel.supervised.terms import NEGLIGIBLE, Terms, ratio
 from gpusel_kernels.arrays import Array
 
 
+def _over_regions(terms: Array) -> Array:
+    return terms[0] if len(terms) == 1 else terms.sum(axis=0)
+
+
 def region(t: Terms) -> list[Array]:
     score = t.xp.zeros(t.stats.sums.shape)
     for counts in t.stats.region_counts():
-        excess = counts * ratio(t.m, counts.sum(axis=0))  # m D
+        excess = counts * ratio(t.m, counts.sum(axis=1, keepdims=True))  # m D
         excess -= 1
         # E(D) is the larger of its two branches.
         evidence = t.xp.maximum(excess, excess * (1 - t.m), out=excess)
         evidence *= counts
-        score += evidence
+        score += _over_regions(evidence)
     score *= 1 / ((t.m - 1) * t.stats.sizes)
     return [score]
 
@@ -29,10 +33,10 @@ def balanced_region(t: Terms) -> list[Array]:
     score = t.xp.full(t.stats.sums.shape, -1.0)
     for intensity in t.stats.region_counts():
         intensity *= 1 / t.stats.sizes
-        enrichment = intensity * ratio(t.m, intensity.sum(axis=0))
+        enrichment = intensity * ratio(t.m, intensity.sum(axis=1, keepdims=True))
         t.xp.maximum(enrichment, 1.0, out=enrichment)
         enrichment *= intensity
-        score += enrichment
+        score += _over_regions(enrichment)
     score *= 1 / (t.m - 1)
     return [score]
 

@@ -37,7 +37,7 @@ class Terms:
     """Pairs are (in the class, in the rest). `v` is `(x - shift) / span`, which is `u` less a constant."""
 
     def __init__(self, statistics: Statistics) -> None:
-        self.stats, self.n, self.m = statistics, statistics.n, len(statistics.sizes)
+        self.stats, self.n, self.m = statistics.boosted(), statistics.n, len(statistics.sizes)
         self.xp = namespace(statistics.sums)
 
     @lazy

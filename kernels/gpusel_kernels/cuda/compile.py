@@ -17,6 +17,8 @@ from gpusel_kernels.arrays import Array
 WARP = 32
 ALL_LANES = 0xFFFFFFFF
 SHARED_BYTES = 48 * 1024
+int32: Any = np.int32
+"""The cast, for a variable that is also a loop counter: mypy takes those for Python ints."""
 
 
 def rawkernel(device: bool = False) -> Callable[[Callable[..., Any]], Any]:

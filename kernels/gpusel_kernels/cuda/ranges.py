@@ -10,7 +10,7 @@ from cupyx import jit
 from gpusel_kernels.arrays import Array, comparison_type
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.cuda import walks
-from gpusel_kernels.cuda.compile import ALL_LANES, WARP, blocks_for, rawkernel
+from gpusel_kernels.cuda.compile import ALL_LANES, WARP, blocks_for, int32, rawkernel
 from gpusel_kernels.cuda.walks import (
     BATCH,
     UNROLL,
@@ -132,7 +132,7 @@ def _tiles(real: Any, width: int) -> Any:
                     stage_rows(values, indices, starts, lengths, row, offset, left, batch, slots)
                     for k in jit.range(UNROLL, unroll=True):
                         value = batch[k * WARP + lane]
-                        slot = np.int32(slots[k * WARP + lane])  # distinct within a row: no lanes collide
+                        slot = int32(slots[k * WARP + lane])  # distinct within a row: no lanes collide
                         if slot >= 0:
                             least = low[slot]
                             most = high[slot]

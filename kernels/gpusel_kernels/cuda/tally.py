@@ -10,7 +10,15 @@ from cupyx import jit
 from gpusel_kernels.arrays import Array, comparison_type, round_up
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.cuda import walks
-from gpusel_kernels.cuda.compile import ALL_LANES, SHARED_BYTES, WARP, blocks_for, rawkernel, thread_number
+from gpusel_kernels.cuda.compile import (
+    ALL_LANES,
+    SHARED_BYTES,
+    WARP,
+    blocks_for,
+    int32,
+    rawkernel,
+    thread_number,
+)
 from gpusel_kernels.cuda.walks import (
     BATCH,
     UNROLL,
@@ -163,7 +171,7 @@ def _tiles(real: Any, n_edges: int, powers: int, width: int) -> Any:
                     stage_rows(values, indices, starts, lengths, row, offset, left, batch, slots)
                     for k in jit.range(UNROLL, unroll=True):
                         value = batch[k * WARP + lane]
-                        slot = np.int32(slots[k * WARP + lane])  # distinct within a row: no lanes collide
+                        slot = int32(slots[k * WARP + lane])  # distinct within a row: no lanes collide
                         if slot >= 0:
                             delta = np.float64(value) - np.float64(origins[slot])
                             total = sums[slot] + delta

@@ -22,7 +22,7 @@ UNROLL = 8
 kernels first copy that many values into shared memory, and use them only after a barrier."""
 BATCH = UNROLL * WARP
 COLUMN_THREADS = 128
-TILE_BYTES = 10 * 1024
+TILE_BYTES = 20 * 1024
 """Shared memory for one warp's tile, which sets how many warps a multiprocessor holds."""
 COLUMN_WORK = 2**21
 TILE_WORK = 2**16
@@ -98,7 +98,7 @@ def chunk_rows(n_rows: int, across: int, work: int) -> int:
 
 
 def tile_genes(bytes_per_gene: int) -> int:
-    return max(TILE_BYTES // bytes_per_gene // 32 * 32, 32)
+    return max(TILE_BYTES // bytes_per_gene // WARP * WARP, WARP)
 
 
 @rawkernel(device=True)
@@ -123,11 +123,11 @@ def seek(
     a = np.int32(0)
     b = np.int32(0)
     while span > 0:
-        step = max(span >> 1, 1)
+        step = span >> 1 if span > 1 else span
         at_a = indices[first + a + step - 1]
         at_b = indices[first + b + step - 1]
-        a += step if at_a < left else 0
-        b += step if at_b < right else 0
+        a += step * np.int32(at_a < left)
+        b += step * np.int32(at_b < right)
         span -= step
     jit.syncwarp()
     starts[lane_number()] = first + a
