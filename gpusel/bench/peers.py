@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import redirect_stderr
 from importlib.util import find_spec
+from io import StringIO
 from typing import Any, NamedTuple
 
 Call = Callable[[], Any]
@@ -62,7 +64,7 @@ class Peer(NamedTuple):
         run = self.set_up(X, y, threads)
 
         def quietly() -> Any:
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings(action="ignore"), redirect_stderr(StringIO()):
                 return run()
 
         return quietly

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpusel.checks import one_of, whole_number
 from gpusel.engine.memory import TooLargeError, format_size, free_memory, parse_size
+from gpusel_kernels.arrays import Array, on_device
 from gpusel_kernels.protocol import Kernels
 from gpusel_kernels.threads import available_threads
 
@@ -21,7 +22,7 @@ _SMALL = 2**25
 """Bytes that are taken without asking how many are free."""
 
 # Work is counted in dense values put through the default method.
-_WORTH_NUMBA = 2e8
+_WORTH_NUMBA = 3e8
 """The work at which the `cpu` backend wins back the time that numba takes to load."""
 _WORTH_NUMBA_AGAIN = 5e5
 _WORTH_CUDA = 2e10
@@ -46,6 +47,12 @@ class Backend:
     @property
     def xp(self) -> Any:
         return importlib.import_module("cupy") if self.name == "cuda" else np
+
+    def beside(self, array: Array) -> "Backend":
+        """This backend, or one for the host if it is `cuda` and the array is not on a GPU."""
+        if self.name != "cuda" or on_device(array):
+            return self
+        return Backend("cpu" if array.size > _WORTH_NUMBA / 4 else "numpy", self.threads)
 
     def activate(self) -> AbstractContextManager[object]:
         """Makes the first of `devices`, where results gather, the current one."""
@@ -124,7 +131,7 @@ def _fastest(values: int, effort: float) -> str:
         and not why_unavailable("cuda")
     ):
         return "cuda"
-    again = work >= _WORTH_NUMBA_AGAIN and (_sizeable_calls > 1 or "gpusel_kernels.cpu" in sys.modules)
+    again = (work >= _WORTH_NUMBA_AGAIN and _sizeable_calls > 1) or "gpusel_kernels.cpu" in sys.modules
     return "cpu" if (again or work >= _WORTH_NUMBA) and not why_unavailable("cpu") else "numpy"
 
 

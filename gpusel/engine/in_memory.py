@@ -96,19 +96,13 @@ class SparseSource(_InMemory):
             yield Tile(oriented(self.read(window, task.backend), task), window)
 
 
-def _beside(block: Sparse, backend: Backend) -> Backend:
-    """The backend, or one for the host if it is `cuda` and the block has not been uploaded."""
-    stranded = backend.name == "cuda" and not on_device(block.data)
-    return Backend("cpu" if block.size > 2**26 else "numpy", backend.threads) if stranded else backend
-
-
 def cut(block: Sparse, across: slice, backend: Backend) -> Sparse:
     """A copy of part of every line."""
     if not _is_ready(block.data):  # cut the bytes, and convert only what is kept
         raw = with_values(block, block.data.view(f"u{block.dtype.itemsize}"))
         kept = cut(raw, across, backend)
         return for_kernels(with_values(kept, kept.data.view(block.dtype)))
-    return _beside(block, backend).kernels.cut(block, across.start, across.stop, backend.threads)
+    return backend.beside(block.data).kernels.cut(block, across.start, across.stop, backend.threads)
 
 
 def oriented(block: Sparse, task: Task) -> Sparse:
@@ -126,10 +120,10 @@ def canonical(block: Sparse, backend: Backend) -> Sparse:
         (indptr[0] == 0) & (indptr[-1] == block.size) & (indptr[1:] >= indptr[:-1]).all()
     ):
         raise ValueError(
-            f"The sparse matrix is corrupt: its indptr must have {block.n_lines + 1:,} entries that rise from 0 "
-            f"to the number of stored values, {block.size:,}, and each value needs one index."
+            f"The sparse matrix is corrupt: its indptr must have {block.n_lines + 1:,} entries that rise "
+            f"from 0 to the number of stored values, {block.size:,}, and each value needs one index."
         )
-    in_range, rising = _beside(block, backend).kernels.check_indices(block, backend.threads)
+    in_range, rising = backend.beside(block.data).kernels.check_indices(block, backend.threads)
     if not in_range:
         raise ValueError(
             f"The sparse matrix is corrupt: it has an index outside 0 to {block.line_length - 1:,}."

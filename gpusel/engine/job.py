@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from gpusel.engine.backends import Backend
-from gpusel_kernels.arrays import Array, namespace
+from gpusel_kernels.arrays import Array, aligned_zeros, namespace
 from gpusel_kernels.blocks import Block
 
 SAMPLES, GENES = 0, 1
@@ -68,7 +68,7 @@ class Output(NamedTuple):
 
     def start(self, xp: Any, window: Window) -> Array:
         if self.merge == "add":
-            return xp.zeros(self.shape_in(window), dtype=self.dtype)
+            return (aligned_zeros if xp is np else xp.zeros)(self.shape_in(window), dtype=self.dtype)
         return xp.full(
             self.shape_in(window), np.inf if self.merge == "minimum" else -np.inf, dtype=self.dtype
         )

@@ -73,7 +73,19 @@ def _reduce(order: _Order, chunk: Any, corner: tuple[int, int], shape: tuple[int
     source = order.as_source(chunk)
     if source.shape != shape:
         raise ValueError(f"A chunk of X has shape {source.shape}, but the Dask array says {shape}.")
-    return _on_host(open_view(Matrix(source), *order.settings), order.task, corner)
+    return _narrowed(_on_host(open_view(Matrix(source), *order.settings), order.task, corner))
+
+
+def _merge(partials: list[Partial]) -> Partial:
+    return _narrowed(merge(partials))
+
+
+def _narrowed(partial: Partial) -> Partial:
+    """Counts cross the network in the narrowest type that holds them. `merge` widens them again."""
+    for name, array in partial.totals.items():
+        if array.dtype == np.int32 and (most := array.view(np.uint32).max(initial=0)) < 2**16:
+            partial.totals[name] = array.astype(np.min_scalar_type(most))
+    return partial
 
 
 def _checked(chunk: Any, as_source: Callable[[Any], Source]) -> Any:
@@ -173,7 +185,7 @@ class OnDask(Source):
             return task.run([], Window.whole(self.shape))
         while len(nodes) > 1:
             groups = shares(len(nodes), -(-len(nodes) // _FAN_IN))
-            nodes = [dask.delayed(merge, pure=False)(nodes[group]) for group in groups]
+            nodes = [dask.delayed(_merge, pure=False)(nodes[group]) for group in groups]
         # A large job is meant to travel in the graph. The bar keeps the chunks from showing their own.
         quiet = {"distributed.admin.large-graph-warning-threshold": "1GB"}
         with dask.config.set(quiet), progress(task.job.label, None):

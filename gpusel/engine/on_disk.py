@@ -21,8 +21,8 @@ from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.protocol import RANK_GENES
 from gpusel_kernels.threads import spans
 
-_TILE_VALUES = 2**22
-"""A tile this small reuses its memory. It is enough unless each visits large totals."""
+_TILE_VALUES = 2**24
+"""Values in a tile that repay its fixed costs, unless each tile visits large totals."""
 _REREADS = 4
 """Chunks are decoded up to this many times in a pass before a spill is the cheaper way."""
 

@@ -1,9 +1,7 @@
 """The statistics by class and gene from which every supervised score is computed."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Flag, auto
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ import numpy as np
 from gpusel.engine.passes import RankJob, TallyJob
 from gpusel.engine.prepare import LARGEST, Prepared
 from gpusel.engine.steps import Rescale
-from gpusel_kernels.arrays import Array, namespace, on_device
+from gpusel_kernels.arrays import Array, namespace
 
 RANK_EFFORT = 15
 """How much longer ranks take than the other statistics."""
@@ -73,22 +71,6 @@ class Statistics:
             return self
         scaled = {name: getattr(self, name) * self.boost for name in ("low", "span", "shift", "sums")}
         return replace(self, boost=None, **scaled)
-
-    def region_counts(self) -> Iterator[Array]:
-        """New float64 (regions, classes, genes) arrays that cover the regions in order.
-
-        On the host each has one region, to stay in cache. On a GPU one has all, to save launches.
-        """
-        assert self.above is not None
-        if on_device(self.above):
-            counts = namespace(self.above).empty((len(self.above) + 1, *self.sums.shape))
-            counts[0], counts[1:] = self.sizes, self.above
-            counts[:-1] -= self.above
-            yield counts
-            return
-        for at_least, beyond in pairwise([self.sizes.astype(np.int32), *self.above]):
-            yield (at_least - beyond).astype(np.float64)[None]
-        yield self.above[-1:].astype(np.float64)
 
 
 def region_edges(low: Array, high: Array, n_regions: int) -> Array:

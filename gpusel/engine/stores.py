@@ -4,6 +4,7 @@ import mmap
 import os
 import weakref
 from array import array as packed
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -103,10 +104,25 @@ class _Runs(Store):
         self._starts, self._offsets = np.append(starts[begins], self.shape[0]), offsets[begins]
         self._descriptor = os.dup(dataset.file.id.get_vfd_handle())
         weakref.finalize(self, os.close, self._descriptor)
+        self._spare: deque[Array] = deque(maxlen=1)
+
+    def _recycled(self, length: int) -> Array:
+        """An array whose memory comes back once nothing refers to it.
+
+        Fresh memory would have to be cleared, and pieces of uneven size fragment the threads' heaps.
+        """
+        memory = np.empty(0, self.dtype)
+        with suppress(IndexError):
+            memory = self._spare.pop()
+        if len(memory) < length:
+            memory = np.empty(length + length // 16, self.dtype)
+        array = np.frombuffer(memory.data, self.dtype, length)
+        weakref.finalize(array, self._spare.append, memory)
+        return array
 
     def read(self, *spans: slice) -> Array:
         first, last = spans[0].start, spans[0].stop
-        out = np.empty(last - first, self.dtype)
+        out = self._recycled(last - first)
         for run in range(self._starts.searchsorted(first, "right") - 1, self._starts.searchsorted(last)):
             start, stop = max(self._starts[run], first), min(self._starts[run + 1], last)
             offset = self._offsets[run] + (start - self._starts[run]) * self.dtype.itemsize

@@ -50,6 +50,10 @@ def parse(
             separators = sum(pool.map(lambda block: body.count(body.separator, block), body.blocks()))
         if separators != frame.height * (frame.width - 1):
             return None
-    values = frame.drop([column.name for column in text]).to_numpy(order="fortran", writable=True)
+    # NumPy asks for huge pages, so this is several times faster than polars' own conversion of a frame.
+    values = np.empty((frame.height, len(numbers)), order="F")
+    columns = (column for column in frame if column.name in numbers)
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(lambda target, column: np.copyto(target, column.to_numpy()), values.T, columns))
     arrays = (column.fill_null("").to_arrow().cast(pa.string()) for column in text)
     return values, [pc.utf8_trim_whitespace(array) for array in arrays]

@@ -12,6 +12,7 @@ from gpusel.plot.canvas import Target, axes, grid, label, room, ticks
 from gpusel.results import Selection
 from gpusel.supervised.terms import ratio
 from gpusel_kernels.arrays import Array, beside, to_host
+from gpusel_kernels.regions import region_counts
 
 _GENES = 100
 _SAMPLES = 400
@@ -114,7 +115,9 @@ def regions(
     prepared, _ = values.prepared(column)
     stats = collect(prepared, Need.REGIONS, n_regions)
     with beside(stats.sums):
-        counts = np.concatenate([to_host(regions) for regions in stats.region_counts()])[:, :, 0].T
+        counts = np.concatenate([to_host(regions) for regions in region_counts(stats.above, stats.sizes)])[
+            :, :, 0
+        ].T
     edges = np.linspace(prepared.low[0], prepared.high[0], n_regions + 1)
     ax = grid(ax, counts, counts / values.groups.sizes[:, None], list(classes), [""] * n_regions)
     step = -(-n_regions // 6)

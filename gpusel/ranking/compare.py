@@ -5,21 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpusel.engine.backends import Backend
 from gpusel.engine.prepare import Preparation, Prepared, prepare
 from gpusel.engine.statistics import Need, Statistics, collect
 from gpusel.engine.view import View
 from gpusel.ranking import pvalues
 from gpusel.supervised.formulas import METHODS, Method
-from gpusel.supervised.terms import NEGLIGIBLE, Terms, shifted_means
+from gpusel.supervised.terms import NEGLIGIBLE, Terms, by_tiles, shifted_means
 from gpusel_kernels.arrays import Array, beside, to_host
 from gpusel_kernels.groups import Groups
-from gpusel_kernels.threads import parallel, shares
 
 OVERESTIMATED = "t-test_overestim_var"
 RANKINGS = {**METHODS, OVERESTIMATED: METHODS["t-test"]}
 TESTS = ("wilcoxon", "t-test", OVERESTIMATED)
 _WITHOUT_DIRECTION = ("balanced_region", "region", "information_gain")
-_TILE = 2**15
 _PSEUDO_MEAN = 1e-9
 """What scanpy adds to both sides of a fold change."""
 
@@ -57,18 +56,8 @@ class Comparison:
         stats = _on_host(collect(prepared, self.scoring.need | (Need.NONZERO if self.pts else Need.NOTHING)))
         if self.method == "wilcoxon" and not self.tie_correct:
             stats = replace(stats, ties=np.zeros_like(stats.span))
-        shape, threads = stats.sums.shape, view.backend.threads
-        columns: Columns = {}
-
-        def run(genes: slice) -> None:
-            for name, part in self._columns(stats.genes(genes)).items():
-                if name not in columns:
-                    columns.setdefault(name, np.empty(shape, part.dtype))  # the first thread's array stays
-                columns[name][:, genes] = part
-
-        count = -(-stats.sums.size // (_TILE * threads)) * threads if stats.sums.size > _TILE else 1
-        parallel(run, shares(shape[1], count), threads)
-        return columns
+        one_thread = replace(view.backend, threads=1)
+        return by_tiles(lambda part: self._columns(part, one_thread), stats, view.backend.threads)
 
     def against(self, view: View, groups: Groups, codes: list[int], reference: int) -> Columns:
         """One row for each of `codes`, as if it and the reference were the only classes."""
@@ -79,15 +68,13 @@ class Comparison:
             pairs.append({name: column[0] for name, column in found.items()})
         return {name: np.stack([pair[name] for pair in pairs]) for name in pairs[0]}
 
-    def _columns(self, stats: Statistics) -> Columns:
-        t = Terms(stats)
+    def _columns(self, stats: Statistics, backend: Backend) -> Columns:
+        t = Terms(stats, backend)
         sizes = t.sizes
         if self.method == OVERESTIMATED:  # as if the rest were no larger than the group
             t.squared_errors = t.squared_errors[0], t.squared_errors[1] * (sizes[1] / sizes[0])
             sizes = sizes[0], sizes[0]
-        lists = self.scoring.formula(t)
-        if not (self.scoring.scores_constants or self.scoring.signed):  # signed ones give 0 by themselves
-            lists = [scores * (stats.span > 0) for scores in lists]
+        lists = self.scoring.lists(t)
         scores = key = lists[0]
         if self.rankby_abs:
             key = np.abs(scores) if self.scoring.signed else np.maximum(scores, lists[-1])

@@ -132,7 +132,7 @@ def rank_genes_groups(
     result: dict[str, Any] = {"params": params | {"layer": layer, "corr_method": corr_method}}
     result |= {key: pd.DataFrame(by_group, index=names) for key, by_group in shares.items()}
     count = min(most or len(names), len(names))
-    result |= records(columns, rows, names.to_numpy(object), count, corr_method, view.backend.threads)
+    result |= records(columns, rows, names.to_numpy(object), count, corr_method, view.backend)
     adata = adata.copy() if copy else adata
     adata.uns["rank_genes_groups" if key_added is None else key_added] = result
     if column.dtype != adata.obs[groupby].dtype:

@@ -1,10 +1,14 @@
 """Two-sided p-values and their corrections, on the host."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import erfc, stdtr
 
 from gpusel.supervised.terms import NEGLIGIBLE
 from gpusel_kernels.arrays import Array
+
+Argsort = Callable[[Array], Array]
 
 # Within these bounds the series in `student` has a relative error under 1e-6.
 _LEAST_FREEDOM = 7
@@ -38,15 +42,16 @@ def welch(t: Array, errors: tuple[Array, Array], sizes: tuple[Array, Array]) -> 
     return p
 
 
-def benjamini_hochberg(p: Array) -> Array:
-    falling = np.argsort(p)[::-1]
+def benjamini_hochberg(p: Array, argsort: Argsort = np.argsort) -> Array:
+    with np.errstate(divide="ignore"):
+        falling = argsort(np.log(p))[::-1]  # a sort that looks at float32 first would find tiny values alike
     scaled = p[falling] * len(p) / np.arange(len(p), 0, -1)
     adjusted = np.empty_like(p)
     adjusted[falling] = np.minimum.accumulate(scaled, out=scaled)
     return adjusted
 
 
-def bonferroni(p: Array) -> Array:
+def bonferroni(p: Array, argsort: Argsort = np.argsort) -> Array:
     return np.minimum(p * len(p), 1)
 
 

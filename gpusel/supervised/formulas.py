@@ -6,46 +6,42 @@ A formula returns (classes, genes) arrays: one for each ranked list that it comp
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from gpusel.engine.statistics import Need
 from gpusel.supervised.terms import NEGLIGIBLE, Terms, ratio
 from gpusel_kernels.arrays import Array
 
 
-def _over_regions(terms: Array) -> Array:
-    return terms[0] if len(terms) == 1 else terms.sum(axis=0)
+def _evidence(count: Array, lift: Array, m: int) -> Array:
+    """`(m - 1) E(D)` times the count. `lift` is m D, and E is the larger of its two branches."""
+    return count * np.maximum(lift - 1, (1 - lift) * (m - 1))
 
 
 def region(t: Terms) -> list[Array]:
-    score = t.xp.zeros(t.stats.sums.shape)
-    for counts in t.stats.region_counts():
-        excess = counts * ratio(t.m, counts.sum(axis=1, keepdims=True))  # m D
-        excess -= 1
-        # E(D) is the larger of its two branches.
-        evidence = t.xp.maximum(excess, excess * (1 - t.m), out=excess)
-        evidence *= counts
-        score += _over_regions(evidence)
+    score = t.over_regions(_evidence, t.xp.ones_like(t.stats.sizes))
     score *= 1 / ((t.m - 1) * t.stats.sizes)
     return [score]
 
 
+def _enrichment(intensity: Array, lift: Array, m: int) -> Array:
+    """`lift` is m B."""
+    return intensity * np.maximum(lift - 1, 0.0) * (1 / (m - 1))
+
+
 def balanced_region(t: Terms) -> list[Array]:
-    # A class's intensities add up to 1, so the sum of R max(0, m B - 1) is that of R max(1, m B), less 1.
-    score = t.xp.full(t.stats.sums.shape, -1.0)
-    for intensity in t.stats.region_counts():
-        intensity *= 1 / t.stats.sizes
-        enrichment = intensity * ratio(t.m, intensity.sum(axis=1, keepdims=True))
-        t.xp.maximum(enrichment, 1.0, out=enrichment)
-        enrichment *= intensity
-        score += _over_regions(enrichment)
-    score *= 1 / (t.m - 1)
-    return [score]
+    return [t.over_regions(_enrichment, 1 / t.stats.sizes)]
+
+
+def _clipped(correlation: Array, least: int) -> Array:
+    """Rounding must not lift one perfect marker above another."""
+    return correlation.clip(least, 1, out=correlation)
 
 
 def pearson(t: Terms) -> list[Array]:
     mean = t.total * t.scale / t.n
     deviation = t.xp.sqrt(t.xp.maximum(t.total_squares / t.n - mean * mean, 0))
-    correlation = t.difference * ratio(1.0, deviation) * (t.xp.sqrt(t.sizes[0] * t.sizes[1]) / t.n)
-    return [t.xp.clip(correlation, -1, 1)]
+    return [_clipped(t.difference * ratio(1.0, deviation) * (t.xp.sqrt(t.sizes[0] * t.sizes[1]) / t.n), -1)]
 
 
 def spearman(t: Terms) -> list[Array]:
@@ -54,15 +50,20 @@ def spearman(t: Terms) -> list[Array]:
 
 def euclidean(t: Terms) -> list[Array]:
     sums, squares = t.u_moments
-    return [
-        -t.xp.sqrt(t.xp.maximum(squares - 2 * s + size, 0)) for s, size in zip(sums, t.sizes, strict=True)
-    ]
+    scores = []
+    for total, size in zip(sums, t.sizes, strict=True):
+        squared = total * -2
+        squared += squares
+        squared += size
+        distance = t.xp.sqrt(t.xp.maximum(squared, 0, out=squared), out=squared)
+        scores.append(t.xp.negative(distance, out=distance))
+    return scores
 
 
 def cosine(t: Terms) -> list[Array]:
     sums, squares = t.u_moments
     scale = ratio(1.0, t.xp.sqrt(t.xp.maximum(squares, 0)))
-    return [t.xp.clip(s * scale / t.xp.sqrt(size), 0, 1) for s, size in zip(sums, t.sizes, strict=True)]
+    return [_clipped(total * scale * size**-0.5, 0) for total, size in zip(sums, t.sizes, strict=True)]
 
 
 def information_gain(t: Terms) -> list[Array]:
@@ -110,6 +111,10 @@ class Method(NamedTuple):
     """The formula gives only the positive list, and the negative one is its negation."""
     scores_constants: bool = False
     """A constant gene follows the formula, and does not simply score 0."""
+
+    def lists(self, t: Terms) -> list[Array]:
+        lists = self.formula(t)
+        return lists if self.scores_constants or t.all_vary else [scores * (t.scale > 0) for scores in lists]
 
 
 METHODS = {

@@ -54,9 +54,11 @@ def pick(
         # A shortlist runs out if other lists took all its genes. Then all are drawn again from what is left.
         depth = min(depth, wanted - len(picked))
         queues = [q for part in lists for q in _shortlists(part, stats, total, waiting, favoured, depth)]
+        before = len(picked)
         _take_turns(queues, picked, wanted)
         waiting[picked] = False
-        depth *= 2
+        if len(picked) - before < 8 * depth:  # the lists are much alike
+            depth *= 4
     genes = np.append(picked, np.flatnonzero(allowed & ~varying)[: k - wanted]).astype(np.int64)
     sides, codes = np.divmod(np.arange(k) % n_lists, n_classes)
     at = xp.asarray(codes), xp.asarray(genes)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import or_
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -15,17 +14,11 @@ from gpusel.engine.statistics import Need, Statistics
 from gpusel.results import Scores, Selection, gene_count, read_only
 from gpusel.supervised.formulas import METHODS, NINE
 from gpusel.supervised.picking import RankedLists, pick
-from gpusel.supervised.terms import Terms
-from gpusel_kernels.arrays import Array, beside, on_device, to_host
-from gpusel_kernels.threads import parallel, shares
+from gpusel.supervised.terms import Terms, by_tiles
+from gpusel_kernels.arrays import Array, beside, to_host
 
 DIRECTIONS = {"both": 0, "up": 1, "down": -1}
 GENES_PER_CLASS = 10
-_HOST_TILE = 2**16
-_DEVICE_TILE = 2**22
-"""Classes x genes that a formula works on at a time, so that its temporaries stay small."""
-_FORMULA_THREADS = 4
-"""More would only queue for the GIL between NumPy calls."""
 
 
 def method_names(methods: str | Iterable[str], also: Sequence[str] = ()) -> list[str]:
@@ -49,30 +42,19 @@ def needs(methods: Sequence[str], min_samples: int = 0) -> Need:
 
 def apply_formulas(stats: Statistics, methods: Sequence[str], backend: Backend) -> dict[str, list[Array]]:
     """For each method, the arrays that its formula gives."""
-    n_classes, n_genes = stats.sums.shape
-    device = on_device(stats.sums)
-    threads = 1 if device else min(backend.threads, _FORMULA_THREADS)
-    width = max((_DEVICE_TILE if device else _HOST_TILE) // n_classes, 64)
-    tiles = shares(n_genes, -(-n_genes // (width * threads)) * threads if n_genes > width else 1)
-    results: dict[str, list[Array]] = {}
-    lock = Lock()
+    tiled = [name for name in methods if METHODS[name].need != Need.REGIONS]
 
-    def run(genes: slice) -> None:
-        terms = Terms(stats.genes(genes))
-        varying = (terms.stats.span > 0).astype(np.float64)
-        for name in methods:
-            parts = METHODS[name].formula(terms)
-            keep = 1.0 if METHODS[name].scores_constants else varying
-            with lock:
-                if name not in results:
-                    results[name] = [terms.xp.empty((n_classes, n_genes)) for _ in parts]
-            for whole, part in zip(results[name], parts, strict=True):
-                terms.xp.multiply(part, keep, out=whole[:, genes])
+    def formulas(part: Statistics, names: Iterable[str] = tiled) -> dict[tuple[str, int], Array]:
+        terms = Terms(part, backend)
+        return {
+            (name, side): scores for name in names for side, scores in enumerate(METHODS[name].lists(terms))
+        }
 
     with beside(stats.sums):
         backend.require(12 * len(methods) * stats.sums.size, "Holding the scores", "Ask for fewer methods.")
-        parallel(run, tiles, threads)
-    return {name: results[name] for name in methods}
+        found = formulas(stats, set(methods) - set(tiled))  # their kernel does its own tiling
+        found |= by_tiles(formulas, stats, backend.threads) if tiled else {}
+    return {name: [found[name, side] for side in (0, 1) if (name, side) in found] for name in methods}
 
 
 class ClassScores(Scores):

@@ -1,12 +1,17 @@
 """The quantities that several scores share, each computed at most once for a tile of genes."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from gpusel.engine.backends import Backend
 from gpusel.engine.statistics import Statistics
 from gpusel_kernels.arrays import Array, namespace
+from gpusel_kernels.protocol import RegionTerm
+from gpusel_kernels.tiling import over_genes
+
+Key = TypeVar("Key")
 
 NEGLIGIBLE = 1e-12
 """A score, or a gap as a share of the gene's range, below which rounding error reads as 0."""
@@ -33,10 +38,30 @@ def shifted_means(sums: Array, total: Array, sizes: Array, n: int) -> tuple[Arra
     return sums / sizes, (total - sums) / (n - sizes)
 
 
+def by_tiles(
+    function: Callable[[Statistics], dict[Key, Array]], stats: Statistics, threads: int
+) -> dict[Key, Array]:
+    """The classes x genes tables that a function gives, computed a tile of genes at a time."""
+    tables: dict[Key, Array] = {}
+
+    def run(genes: slice) -> None:
+        for key, part in function(stats.genes(genes)).items():
+            if part.shape == stats.sums.shape:
+                tables[key] = part
+                continue
+            if key not in tables:  # of two threads, the first one's array stays
+                tables.setdefault(key, namespace(part).empty(stats.sums.shape, dtype=part.dtype))
+            tables[key][:, genes] = part
+
+    over_genes(run, stats.sums, threads)
+    return tables
+
+
 class Terms:
     """Pairs are (in the class, in the rest). `v` is `(x - shift) / span`, which is `u` less a constant."""
 
-    def __init__(self, statistics: Statistics) -> None:
+    def __init__(self, statistics: Statistics, backend: Backend) -> None:
+        self._backend = backend
         self.stats, self.n, self.m = statistics.boosted(), statistics.n, len(statistics.sizes)
         self.xp = namespace(statistics.sums)
 
@@ -48,6 +73,11 @@ class Terms:
     def scale(self) -> Array:
         """From the units of x to those of u; 0 for a constant gene."""
         return ratio(1.0, self.stats.span)
+
+    @lazy
+    def all_vary(self) -> bool:
+        """Not asked of a GPU, which would have to catch up first."""
+        return self.xp is np and bool(self.scale.all())
 
     @lazy
     def total(self) -> Array:
@@ -72,7 +102,8 @@ class Terms:
 
     @lazy
     def total_squares(self) -> Array:
-        return self.squares.sum(axis=0)
+        assert self.stats.squares is not None
+        return self.stats.squares.sum(axis=0) * (self.scale * self.scale)
 
     @lazy
     def variances(self) -> tuple[Array, Array]:
@@ -93,13 +124,18 @@ class Terms:
         """For `(x - origin) / span`: its sums in and outside each class, and each gene's sum of squares."""
         offset = (self.stats.shift - origin) * self.scale
         total = self.total * self.scale
-        inside = self.stats.sums * self.scale + self.stats.sizes * offset
+        inside = self.stats.sums * self.scale
+        inside += self.stats.sizes * offset
         squares = self.total_squares + offset * (2 * total + self.n * offset)
         return (inside, (total + self.n * offset) - inside), squares
 
     @lazy
     def u_moments(self) -> tuple[tuple[Array, Array], Array]:
         return self.raw_moments(self.stats.low)
+
+    def over_regions(self, term: RegionTerm, weights: Array) -> Array:
+        kernels, threads = self._backend.beside(weights).kernels, self._backend.threads
+        return kernels.over_regions(term, self.stats.above, self.stats.sizes, weights, threads)
 
     @lazy
     def all_upper(self) -> Array:

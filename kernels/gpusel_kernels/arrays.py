@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,6 +48,13 @@ def round_up(edges: Array, dtype: Any) -> Array:
     bits = rounded.view(np.int32)
     bits += (rounded < edges) * ((bits >> 31) | 1)
     return rounded
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
+    """A host array that starts on a cache line, which NumPy's own do not."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, dtype=np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def flatten(block: Array) -> tuple[Array, int, int]:

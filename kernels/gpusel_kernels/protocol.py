@@ -5,7 +5,8 @@ float64, and at least one sample that takes part. It folds the block into C-cont
 side, so a matrix can arrive in any number of blocks. `Groups`, `shift` and `edges` are always on the host.
 """
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeAlias
 
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import Block, Sparse
@@ -40,6 +41,10 @@ class RankSums(NamedTuple):
     """float64 (genes,): the sum of `t**3 - t` over the runs of `t` equal values."""
 
 
+RegionTerm: TypeAlias = Callable[[Array, Array, int], Array]
+"""Plain arithmetic that works on arrays and on scalars. See `Kernels.over_regions`."""
+
+
 class Kernels(Protocol):
     def ranges(self, block: Block, groups: Groups, out: Ranges, threads: int) -> None: ...
 
@@ -54,6 +59,18 @@ class Kernels(Protocol):
 
     def rank_sums(self, block: Block, groups: Groups, out: RankSums, threads: int) -> None:
         """Rank whole genes, at most `RANK_GENES`. A sparse block is stored by gene or comes from `cut`."""
+
+    def over_regions(
+        self, term: RegionTerm, above: Array, sizes: Array, weights: Array, threads: int
+    ) -> Array:
+        """For each class and gene, the sum over the regions of `term(share, lift, n_classes)`.
+
+        `share` is the class's count in a region times its weight, and `lift` is that over the mean share of
+        all classes, or 0 in an empty region. `sizes` and `weights` are float64 (classes, 1).
+        """
+
+    def argsort(self, values: Array) -> Array:
+        """The rising order of floats that are on the host. Equal float32 values keep their order."""
 
     def check_indices(self, block: Sparse, threads: int) -> tuple[bool, bool]:
         """Whether every index is in range, and whether each line's rise strictly. `indptr` must be sound."""

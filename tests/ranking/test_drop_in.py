@@ -97,7 +97,7 @@ def pbmc():
 
 @pytest.mark.parametrize("method", ["t-test", "wilcoxon"])
 def test_it_matches_scanpy_on_blood_cells(pbmc, method, monkeypatch):
-    monkeypatch.setattr("gpusel.ranking.compare._TILE", 2000)
+    monkeypatch.setattr("gpusel_kernels.tiling._HOST_TILE", 2000)
     assert_same(pbmc, "celltype", method=method, tie_correct=True)
 
 

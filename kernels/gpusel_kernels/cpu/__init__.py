@@ -4,6 +4,8 @@ from gpusel_kernels.cpu.indices import check_indices, cut
 from gpusel_kernels.cpu.products import multiply
 from gpusel_kernels.cpu.ranges import ranges
 from gpusel_kernels.cpu.ranks import rank_sums
+from gpusel_kernels.cpu.regions import over_regions
+from gpusel_kernels.cpu.sort import argsort
 from gpusel_kernels.cpu.tally import tally
 
-__all__ = ["check_indices", "cut", "multiply", "ranges", "rank_sums", "tally"]
+__all__ = ["argsort", "check_indices", "cut", "multiply", "over_regions", "ranges", "rank_sums", "tally"]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import stored_by_gene
 from gpusel_kernels.cpu.compile import inline
-from gpusel_kernels.cpu.simd import convert, gather, load
+from gpusel_kernels.cpu.simd import convert, gather, load, prefetch
 from gpusel_kernels.threads import shares, spans, worthwhile
 
 LANES = 16
@@ -31,11 +31,13 @@ def plan(block: Array, n_rows: int, threads: int) -> Walk:
     least = 8 * _NARROW if wide else LANES if by_gene else _NARROW
     across = min(threads, -(-n_genes // least))
     width = -(-n_genes // (across * LANES)) * LANES
-    window, tile = (8, 4096) if wide else (n_rows, LANES) if by_gene else (64, _NARROW)
+    window, tile = (8, 4096) if wide else (n_rows, LANES) if by_gene else (128, _NARROW)
     return Walk(wide, window, tile, shares(n_rows, threads // across), spans(n_genes, width), threads)
 
 
 @inline
 def fetch(x: Array, at: int, step: int, count: int, like: Array) -> Any:
     """`count` genes of one row, in the float type of `like`."""
+    if step == 1 and like.shape[-1] <= _NARROW:  # the processor does not foresee a walk down short rows
+        prefetch(x, at + 256 * like.shape[-1])
     return convert(load(x, at, count, LANES) if step == 1 else gather(x, at, step, count, LANES), like)

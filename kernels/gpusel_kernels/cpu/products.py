@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusel_kernels.arrays import Array
+from gpusel_kernels.arrays import Array, aligned_zeros
 from gpusel_kernels.blocks import Sparse
 from gpusel_kernels.cpu.compile import balanced, frozen, index, kernel, parts
 from gpusel_kernels.cpu.simd import load, splat, store
@@ -16,23 +16,17 @@ def multiply(block: Sparse, vectors: Array, out: Array, threads: int) -> None:
         threads = min(threads, max(block.size // (8 * len(out)), 1))
     shares = balanced(indptr, threads)
     for columns in spans(out.shape[1], LANES):
-        table = _aligned(len(vectors))
+        table = aligned_zeros((len(vectors), LANES))
         table[...] = vectors[:, columns]
 
         def run(lines: slice, factor: Array = frozen(table)) -> Array:  # noqa: B008
-            result = _aligned(len(out) if block.by_gene else lines.stop - lines.start)
+            result = aligned_zeros((len(out) if block.by_gene else lines.stop - lines.start, LANES))
             walk = _scatter if block.by_gene else _gather
             walk(data, indices, indptr, lines.start, lines.stop, factor, result)
             return result
 
         for lines, result in zip(shares, parallel(run, shares, threads), strict=True):
             out[slice(None) if block.by_gene else lines, columns] += result
-
-
-def _aligned(n_rows: int) -> Array:
-    """Zeros, with every row on whole cache lines."""
-    memory = np.zeros(n_rows * LANES + 8)
-    return memory[-memory.ctypes.data % 64 // 8 :][: n_rows * LANES].reshape(n_rows, LANES)
 
 
 @kernel

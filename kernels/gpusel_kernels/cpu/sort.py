@@ -4,6 +4,8 @@ A key holds a value, rounded to float32, above its position. A radix sort of tho
 than NumPy's sort on some processors. float64 values that round alike are then put in order among themselves.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpusel_kernels.arrays import Array
@@ -13,26 +15,36 @@ BITS = 31
 POSITION = 2**BITS - 1
 ZERO = 2**31
 """The value field of a zero."""
-BUCKETS = 3 * 2**11
+BUCKETS = 2 * 2**11
+
+
+def argsort(values: Array) -> Array:
+    keys, spare = np.empty((2, len(values)), dtype=np.int64)
+    return sorted_keys(np.array(values), keys, spare, np.empty(BUCKETS, dtype=np.int32)) & POSITION
 
 
 @kernel
 def sorted_keys(values: Array, keys: Array, spare: Array, buckets: Array) -> Array:
     """Keys in the order of the values, whose value fields tie only if the values do. The rest is scratch."""
-    rounded = False
+    rounded, least, most = False, 2 * ZERO, 0
     for i in range(len(values)):
         narrow = np.float32(values[i])
         bits = np.int64(np.float32(narrow).view(np.int32))
-        keys[i] = (-bits if bits < 0 else bits + ZERO) << BITS | i
+        field: Any = -bits if bits < 0 else bits + ZERO
+        keys[i], least, most = field << BITS | i, min(least, field), max(most, field)
         rounded |= narrow != values[i]
-    if len(keys) <= 96:
+    if len(keys) <= 64:
         _count_sort(keys, spare)
         keys = spare
-    elif len(keys) <= 1024:
-        _radix_sort(keys, spare, buckets, 8, 4)
     else:
-        _radix_sort(keys, spare, buckets, 11, 3)
-        keys = spare
+        # Two passes over the leading digits leave little to do, unless the values bunch far from an outlier.
+        width, skipped = 8 if len(keys) <= 512 else 11, 0
+        while (most - least) >> (skipped + 2 * width):
+            skipped += 1
+        _radix_sort(keys, spare, buckets, least << BITS, BITS + skipped, width)
+        if skipped and not _insertion_sort(keys, 2 * len(keys)):
+            _radix_sort(keys, spare, buckets, 0, BITS, 8)
+            _radix_sort(keys, spare, buckets, 0, BITS + 16, 8)
     if rounded:
         _separate(keys, values)
     return keys
@@ -47,24 +59,41 @@ def _count_sort(keys: Array, out: Array) -> None:
         out[index(below)] = key
 
 
-@inline
-def _radix_sort(keys: Array, spare: Array, buckets: Array, width: int, passes: int) -> None:
-    """Ends in `spare` after an odd number of passes."""
-    digit = (1 << width) - 1
-    for slot in range(passes << width):
+@kernel
+def _radix_sort(keys: Array, spare: Array, buckets: Array, origin: int, shift: int, width: int) -> None:
+    """A stable sort by two digits of `(key - origin) >> shift`."""
+    size, digit = 1 << width, (1 << width) - 1
+    for slot in range(2 * size):
         buckets[slot] = 0
     for i in range(len(keys)):
-        for nth in range(passes):
-            buckets[index((nth << width) + (keys[i] >> (BITS + nth * width) & digit))] += 1
-    for nth in range(passes):
-        start = 0
-        for slot in range(nth << width, (nth + 1) << width):
-            buckets[index(slot)], start = start, start + buckets[index(slot)]
+        digits = (keys[i] - origin) >> shift
+        buckets[index(digits & digit)] += 1
+        buckets[index(size + (digits >> width & digit))] += 1
+    low = high = 0
+    for slot in range(size):
+        buckets[slot], low = low, low + buckets[slot]
+        buckets[index(size + slot)], high = high, high + buckets[index(size + slot)]
+    for nth in range(2):
         for i in range(len(keys)):
-            slot = (nth << width) + (keys[i] >> (BITS + nth * width) & digit)
+            slot = nth * size + ((keys[i] - origin) >> (shift + nth * width) & digit)
             at = buckets[index(slot)]
             spare[index(at)], buckets[index(slot)] = keys[i], at + 1
         keys, spare = spare, keys
+
+
+@inline
+def _insertion_sort(keys: Array, moves: int) -> bool:
+    """Gives up once it has made this many moves. Either way, equal values keep their order."""
+    for i in range(1, len(keys)):
+        key = keys[index(i)]
+        if key < keys[index(i - 1)]:
+            while i > 0 and key < keys[index(i - 1)]:
+                keys[index(i)] = keys[index(i - 1)]
+                i, moves = i - 1, moves - 1
+            keys[index(i)] = key
+            if moves < 0:
+                return False
+    return True
 
 
 @kernel

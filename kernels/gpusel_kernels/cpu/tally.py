@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusel_kernels.arrays import Array, comparison_type, flatten, round_up
+from gpusel_kernels.arrays import Array, aligned_zeros, comparison_type, flatten, round_up
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.cpu.compile import frozen, index, inline, kernel
 from gpusel_kernels.cpu.dense import LANES, fetch, plan
@@ -15,69 +15,85 @@ from gpusel_kernels.groups import Groups
 from gpusel_kernels.protocol import Tally
 from gpusel_kernels.threads import parallel
 
+_NEARBY = 256
+
 
 def tally(block: Block, groups: Groups, shift: Array, edges: Array, out: Tally, threads: int) -> None:
-    shift, edges = frozen(shift), frozen(round_up(edges, comparison_type(block.dtype)))
+    edges = round_up(edges, comparison_type(block.dtype))
     if isinstance(block, Sparse):
-        tally_sparse(block, groups, shift, edges, out, threads)
+        tally_sparse(block, groups, frozen(shift), frozen(edges), out, threads)
         return
     x, row_step, step = flatten(block)
-    walk = plan(block, groups.size, threads)
+    walk, n_genes = plan(block, groups.size, threads), block.shape[1]
     order = groups.order if walk.wide else groups.rows
-    partials = [out] + [Tally(*map(np.zeros_like, out)) for _ in walk.row_shares[1:]]
+    # Where rows are short, accumulators of whole vectors are much faster to visit than partial ones.
+    width = -(-n_genes // LANES) * LANES if groups.size > 64 * n_genes else n_genes
+    shift, edges = _padded(shift, width), _padded(edges, width)
+    partials = [out] * (width == n_genes)
+    while len(partials) < len(walk.row_shares):
+        partials.append(Tally(*(aligned_zeros((*total.shape[:2], width), total.dtype) for total in out)))
 
     def run(task: tuple[int, slice]) -> None:
         share, genes = task
         rows = order[walk.row_shares[share]]
+        if not walk.wide and 4 * groups.n_classes <= _NEARBY:
+            rows = _regrouped(rows, groups.codes[rows], groups.n_classes)
         source = frozen(x), rows * row_step, groups.codes[rows], step
         _walk(*source, genes.start, genes.stop, walk.window, walk.tile, shift, edges, *partials[share])
 
     parallel(run, product(range(len(partials)), walk.gene_shares), walk.threads)
-    for partial in partials[1:]:
+    for partial in partials[width == n_genes :]:
         for total, part in zip(out, partial, strict=True):
-            total += part
+            total += part[..., :n_genes]
+
+
+def _padded(per_gene: Array, width: int) -> Array:
+    padded = aligned_zeros((*per_gene.shape[:-1], width), per_gene.dtype)
+    padded[..., : per_gene.shape[-1]] = per_gene
+    return padded
+
+
+@kernel
+def _regrouped(rows: Array, codes: Array, n_classes: int) -> Array:
+    """Rows in order, except that nearby ones go class by class."""
+    result, starts = np.empty_like(rows), np.empty(n_classes, dtype=np.int64)
+    for top in range(0, len(rows), _NEARBY):
+        nearby = range(index(top), index(min(top + _NEARBY, len(rows))))
+        starts[:] = 0
+        for i in nearby:
+            starts[index(codes[i])] += 1
+        at = top
+        for code in range(n_classes):
+            starts[code], at = at, at + starts[code]
+        for i in nearby:
+            result[index(starts[index(codes[i])])] = rows[i]
+            starts[index(codes[i])] += 1
+    return result
 
 
 @kernel
 def _walk(
-    x: Array,
-    offsets: Array,
-    codes: Array,
-    step: int,
-    first: int,
-    last: int,
-    window: int,
-    tile: int,
-    shift: Array,
-    edges: Array,
-    above: Array,
-    sums: Array,
-) -> None:
+    x: Array, offsets: Array, codes: Array, step: int, first: int, last: int, window: int, tile: int,
+    shift: Array, edges: Array, above: Array, sums: Array,
+) -> None:  # fmt: skip
     for left in range(first, last, tile):
         for top in range(0, len(offsets), window):
-            bottom = min(top + window, len(offsets))
+            end = min(top + window, len(offsets))
             for gene in range(left, min(left + tile, last), LANES):
-                if gene + LANES <= last:
-                    _strip(x, offsets, codes, top, bottom, step, gene, LANES, shift, edges, above, sums)
+                rest = last - gene
+                if rest >= LANES:
+                    _strip(x, offsets, codes, top, end, step, gene, LANES, LANES, shift, edges, above, sums)
+                elif gene + LANES <= len(shift):
+                    _strip(x, offsets, codes, top, end, step, gene, rest, LANES, shift, edges, above, sums)
                 else:
-                    _strip(x, offsets, codes, top, bottom, step, gene, last - gene, shift, edges, above, sums)
+                    _strip(x, offsets, codes, top, end, step, gene, rest, rest, shift, edges, above, sums)
 
 
 @inline
 def _strip(
-    x: Array,
-    offsets: Array,
-    codes: Array,
-    top: int,
-    bottom: int,
-    step: int,
-    gene: int,
-    count: int,
-    shift: Array,
-    edges: Array,
-    above: Array,
-    sums: Array,
-) -> None:
+    x: Array, offsets: Array, codes: Array, top: int, bottom: int, step: int, gene: int, count: int,
+    room: int, shift: Array, edges: Array, above: Array, sums: Array,
+) -> None:  # fmt: skip
     """Four rows of one class share each visit to the accumulators; other rows go one by one."""
     i, at = top, gene * step
     while i < bottom:
@@ -89,10 +105,10 @@ def _strip(
             b = fetch(x, offsets[index(i + 1)] + at, step, count, edges)
             c = fetch(x, offsets[index(i + 2)] + at, step, count, edges)
             d = fetch(x, offsets[index(i + 3)] + at, step, count, edges)
-            _add(a, (b, c, d), code, gene, count, shift, edges, above, sums)
+            _add(a, (b, c, d), code, gene, room, shift, edges, above, sums)
             i += 4
         else:
-            _add(a, None, code, gene, count, shift, edges, above, sums)
+            _add(a, None, code, gene, room, shift, edges, above, sums)
             i += 1
 
 

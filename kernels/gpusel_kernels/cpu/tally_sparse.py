@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusel_kernels.arrays import Array
+from gpusel_kernels.arrays import Array, aligned_zeros
 from gpusel_kernels.blocks import Sparse
 from gpusel_kernels.cpu.compile import balanced, frozen, index, inline, kernel, parts, reordering_kernel
 from gpusel_kernels.cpu.simd import at_least, load, prefetch, splat, store
@@ -50,10 +50,8 @@ def tally_sparse(block: Sparse, groups: Groups, shift: Array, edges: Array, out:
 
 
 def _table(edges: Array, width: int) -> Array:
-    """A row for each gene, which starts with its edges. The table starts on a cache line."""
-    size = edges.shape[1] * width
-    memory = np.zeros(size + 16, dtype=edges.dtype)
-    table = memory[-memory.ctypes.data % 64 // edges.itemsize :][:size].reshape(edges.shape[1], width)
+    """A row for each gene, which starts with its edges."""
+    table = aligned_zeros((edges.shape[1], width), edges.dtype)
     table[:, : len(edges)] = edges.T
     return table
 

@@ -5,5 +5,7 @@ from gpusel_kernels.cuda.products import multiply
 from gpusel_kernels.cuda.ranges import ranges
 from gpusel_kernels.cuda.ranks import rank_sums
 from gpusel_kernels.cuda.tally import tally
+from gpusel_kernels.regions import over_regions
+from gpusel_kernels.sort import argsort
 
-__all__ = ["check_indices", "cut", "multiply", "ranges", "rank_sums", "tally"]
+__all__ = ["argsort", "check_indices", "cut", "multiply", "over_regions", "ranges", "rank_sums", "tally"]
