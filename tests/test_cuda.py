@@ -24,18 +24,36 @@ def declared_kernels():
     return set(re.findall(r"@rawkernel\(\)\s+def (\w+)", sources))
 
 
+def run_every_kernel():
+    X, y = counts(3000, 130)
+    y = np.where(np.arange(3000) % 7, y, np.nan)
+    for dtype in np.float32, np.float64, np.int32:
+        options = {"n_regions": 64 if dtype == np.float64 else 5}
+        expected = all_scores(X, y, backend="numpy", **options)
+        for container in LAYOUTS.values():
+            assert_same(all_scores(container(X.astype(dtype)), y, backend="cuda", **options), expected)
+    expected = all_scores(X, y, backend="numpy", normalize="log")
+    assert_same(all_scores(DEVICE["cupy csr"](X), y, normalize="log", memory_limit="2MB"), expected)
+    assert_same(all_scores(X, y, backend="cuda", normalize="log", memory_limit="1MB"), expected)
+    cells = LAYOUTS["csr"](counts(2000, 2000)[0] > 6).astype(np.float32)
+    ours, expected = (gpusel.score(cells, n_components=3, backend=name) for name in ("cuda", "numpy"))
+    np.testing.assert_allclose(ours["pca_loading"], expected["pca_loading"], atol=1e-6)
+
+
+def test_every_kernel(gpu):
+    """This is what `.ci/gpu` runs under compute-sanitizer, which needs allocations of the exact size."""
+    import cupy
+
+    if emulator.unavailable():
+        with cupy.cuda.using_allocator(None):
+            run_every_kernel()
+    else:
+        run_every_kernel()
+
+
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_every_kernel_compiles_without_spills(emulated, architecture):
-    X, y = counts(3000, 130)
-    for dtype in np.float32, np.float64, np.int32:
-        for container in LAYOUTS.values():
-            all_scores(
-                container(X.astype(dtype)), y, backend="cuda", n_regions=64 if dtype == np.float64 else 5
-            )
-    all_scores(DEVICE["cupy csr"](X), y, memory_limit="2MB")
-    cells = LAYOUTS["csr"](counts(3000, 700)[0] * (np.arange(3000)[:, None] % 20 == np.arange(700) % 20))
-    assert gpusel.score(cells, n_components=2, backend="cuda").settings["solver"] == "iterative"
-    gpusel.select(X, y, normalize="log", backend="cuda")
+    run_every_kernel()
     assert {kernel.name for kernel in emulated.specialisations} == declared_kernels()
     for kernel in emulated.specialisations:
         report = emulator.compile_report(kernel, architecture)
@@ -67,6 +85,16 @@ def test_only_shortlists_leave_the_device(emulated):
     gpusel.select(on_device, y)
     assert emulated.downloaded_bytes < 8 * 20_000 * 8 / 2
     assert emulated.synchronisations <= 8
+
+
+@each(HOST)
+def test_uploads_in_many_pieces(gpu, container, monkeypatch):
+    """On a device, this is what would show a missing wait between the streams."""
+    monkeypatch.setattr("gpusel.engine.upload.BUFFER_BYTES", 2**12)
+    X, y = awkward(2500, 160)
+    expected = all_scores(X, y, backend="numpy")
+    for limit in None, "1MB":
+        assert_same(all_scores(container(X), y, backend="cuda", memory_limit=limit, n_threads=4), expected)
 
 
 @each(LAYOUTS)

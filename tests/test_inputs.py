@@ -108,6 +108,16 @@ def test_frames_with_mixed_nullable_and_sparse_columns():
         gpusel.select(pd.DataFrame(X).assign(name="x"), y)
 
 
+def test_a_dataset_brings_its_labels_unless_pca_loading_is_asked_for():
+    X, y = counts()
+    data = gpusel.Dataset(X, y=y)
+    assert gpusel.select(data).indices.tolist() == gpusel.select(X, y).indices.tolist()
+    assert list(gpusel.score(data, methods=iter(["cosg"]))) == ["cosg"]
+    assert {gpusel.select(data, **o).method for o in ({"omega": 0.4}, {"method": "pca_loading"})} == {
+        "pca_loading"
+    }
+
+
 def test_masked_values_are_missing():
     X, y = counts()
     with pytest.raises(ValueError, match="NaN"):

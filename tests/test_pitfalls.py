@@ -91,6 +91,13 @@ def test_float64_ranks_keep_every_bit(backend, container):
     assert_scores(gpusel.score(container(X), y, methods="spearman", backend=backend), X, y)
 
 
+@pytest.mark.parametrize("n", [50, 300, 3000])
+def test_ranks_of_values_that_bunch_far_from_an_outlier(backend, n):
+    X = (1 + np.random.default_rng(0).integers(0, n, (n, 3)) * 2.0**-23).astype(np.float32)
+    X[7], y = [-3e38, 3e38, 0], np.arange(n) % 3
+    assert_scores(gpusel.score(X, y, methods="spearman", backend=backend), X, y)
+
+
 @each(LAYOUTS)
 def test_float32_subnormals_are_not_zero(backend, container):
     X, y = awkward()

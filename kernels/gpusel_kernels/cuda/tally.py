@@ -48,7 +48,7 @@ def tally(block: Block, groups: Groups, shift: Array, edges: Array, out: Tally, 
     sparse = isinstance(block, Sparse)
     arguments: tuple[Any, ...]
     if walks.has_lines(block) and (sparse or groups.n_classes <= 4 * _LINE_CLASSES):
-        classes = min(groups.n_classes, _LINE_CLASSES)
+        classes = next((size for size in (4, 16) if groups.n_classes <= size), _LINE_CLASSES)
         kernel, rounds = _lines(real, sparse, n_edges, powers, classes), blocks_for(groups.n_classes, classes)
         arguments = *Lines.of(block), walks.device_codes(groups), np.int32(groups.n_classes), *per_gene, *out
         kernel[(n_genes, rounds), WARP](*arguments)
