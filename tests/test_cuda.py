@@ -72,6 +72,18 @@ def test_a_planted_bug_is_caught(emulated, monkeypatch, tmp_path):
         assert_scores(all_scores(X, y, backend="cuda"), X, y)
 
 
+def test_normalised_ranks_do_not_depend_on_the_last_bit_of_the_gpus_logarithm(emulated, monkeypatch):
+    import cupy
+
+    exact = cupy.log1p
+    monkeypatch.setattr(cupy, "log1p", lambda x, out=None: cupy.subtract(exact(x) + 8, 8, out=out))
+    X, y = counts(3000, 20)
+    ours, expected = (
+        gpusel.score(X, y, methods="spearman", normalize="log", backend=b) for b in ("cuda", "numpy")
+    )
+    np.testing.assert_array_equal(ours["spearman"], expected["spearman"])
+
+
 def test_cuda_without_a_device_says_what_to_install(emulated):
     emulated.device_count = 0
     with pytest.raises(ValueError, match=r"no working NVIDIA GPU.*Install"):

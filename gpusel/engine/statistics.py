@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusel.engine.passes import RankJob, TallyJob
 from gpusel.engine.prepare import LARGEST, Prepared
-from gpusel.engine.steps import Rescale
+from gpusel.engine.steps import LogNormalize, Rescale
 from gpusel_kernels.arrays import Array, namespace
 
 RANK_EFFORT = 15
@@ -138,7 +138,8 @@ def _ranks(prepared: Prepared, sizes: Array) -> tuple[Array, Array]:
     view, groups = prepared.view, prepared.groups
     narrow = np.can_cast(view.matrix.source.dtype, np.float32) and not view.steps
     scratch = 0 if view.backend.name != "cuda" else 20 if narrow else 64
-    found = view.reduce(RankJob(groups, scratch))
+    steps = (replace(step, for_ranks=True) if isinstance(step, LogNormalize) else step for step in view.steps)
+    found = replace(view, steps=tuple(steps)).reduce(RankJob(groups, scratch))
     doubled = found["ranks"]
     # The samples' mean doubled rank is a whole number, so this is exact.
     return (doubled - sizes * (doubled.sum(axis=0) / groups.size)) / 2, found["ties"]

@@ -26,15 +26,33 @@ class Step(Protocol):
 class LogNormalize:
     scale: Array
     """For each sample, the target over its total."""
+    for_ranks: bool = False
 
     def __call__(self, tile: Tile) -> None:
         values = values_of(tile.block)
         xp = namespace(values)
         values *= spread(tile.block, xp.asarray(self.scale[tile.window.rows]), SAMPLES)
-        xp.log1p(values, out=values)
+        if self.for_ranks and on_device(values):
+            values[...] = _log1p_with_host_ties(values.ravel()).reshape(values.shape)
+        else:
+            xp.log1p(values, out=values)
 
     def take(self, genes: Array) -> "LogNormalize":
         return self
+
+
+def _log1p_with_host_ties(values: Array) -> Array:
+    """3/300 and 1/100 can come out a bit apart, and the last bit of a logarithm decides whether they tie.
+
+    A GPU rounds that bit differently, so values with so near a neighbour get the host's logarithm.
+    """
+    xp = namespace(values)
+    distinct, places = xp.unique(values, return_inverse=True)
+    logs = xp.log1p(distinct)
+    near = xp.flatnonzero(logs[1:] - logs[:-1] <= 1e-14 * logs[1:])
+    near = xp.concatenate([near, near + 1])
+    logs[near] = xp.asarray(np.log1p(distinct[near].get()))
+    return logs[places]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import numpy as np
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.threads import parallel, spans
 
-BUFFER_BYTES = 2**23
+BUFFER_BYTES = 2**24
 MOST_THREADS = 16
 
 
