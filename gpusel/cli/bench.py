@@ -11,7 +11,7 @@ from gpusel.cli.options import option
 from gpusel.cli.output import check_targets, say, show, write_table
 
 _FORMAT = 1
-_QUICK_SECONDS = 18
+_QUICK_SECONDS = 15
 
 
 def bench(
