@@ -62,9 +62,16 @@ def plain_ranks(X, y):
 
 
 def plain_loadings(X):
-    """Only the decomposition behind the importances; choosing k would come on top."""
-    Z = X.astype(np.float64)
-    return cupy.linalg.svd((Z - Z.mean(axis=0)) / Z.std(axis=0), full_matrices=False)
+    """Importances from an SVD, and the objective at only ten evenly spaced k."""
+    centred = X - X.mean(axis=0, dtype=np.float64)
+    _, singular, loadings = cupy.linalg.svd(centred / centred.std(axis=0), full_matrices=False)
+    order = cupy.argsort(-singular @ cupy.maximum(abs(loadings) - X.shape[1] ** -0.5, 0))
+    gram, V = cupy.zeros((len(X), len(X))), []
+    for genes in spans(len(order), len(order) // 10):
+        part = centred[:, order[genes]]
+        gram += part @ part.T
+        V.append(float(cupy.sqrt(cupy.linalg.eigvalsh(gram).clip(0)).sum()))
+    return np.argmax(np.array(V) / V[-1] - np.arange(1, len(V) + 1) / len(V))
 
 
 def pinned_rate():
