@@ -1,5 +1,6 @@
 """NumPy's .npy and .npz, and SciPy's sparse .npz. Nothing is ever unpickled."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from gpusel.engine.on_disk import OnDisk
 from gpusel.engine.opening import on_disk
+from gpusel.files import names
 from gpusel.files.dataset import Dataset
 from gpusel.files.request import Request
 
@@ -31,7 +33,10 @@ def read(path: Path, request: Request) -> Dataset:
                 X = load_npz(path)
                 return _unnamed(X if X.format in ("csr", "csc") else X.tocsr(), request)
             if "X" in stored:
-                return named(stored["X"].T if request.genes_in == "rows" else stored["X"], stored)
+                data = named(stored["X"].T if request.genes_in == "rows" else stored["X"], stored)
+                unread = [name for name in stored if name not in ("X", *FIELDS)]
+                note = f"Did not read {names.listing(unread)}; the arrays beside X are {', '.join(FIELDS)}."
+                return replace(data, notes=(note,)) if unread else data
             if len(stored) == 1:
                 return _unnamed(stored[stored.files[0]], request)
             raise ValueError(f"it has no array named 'X', only {stored.files}; save the matrix as X")

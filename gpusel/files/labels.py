@@ -1,6 +1,7 @@
 """Choose the labels among the per-sample columns."""
 
 from collections import Counter
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusel.files import names
+from gpusel.files.cells import NUMBER
+from gpusel.files.dataset import Dataset
 from gpusel.files.sheet import Columns
 
 # Fewer than for values: "-" and "null" are real classes of receptor status and genotype.
@@ -23,9 +26,9 @@ def typed(column: NDArray[Any]) -> NDArray[Any]:
     present = [cell for cell in set(cells) if cell is not None]
     if (
         all(isinstance(cell, str) for cell in present)
-        and names.looks_like(present, r"0|-?[1-9]\d{0,17}").all()
+        and names.looks_like(present, r"(0|-?[1-9]\d{0,17})(\.0)?").all()
     ):
-        cells = [None if cell is None else int(cell) for cell in cells]
+        cells = [None if cell is None else int(cell.removesuffix(".0")) for cell in cells]
     mixed = None in cells or any(isinstance(cell, str) for cell in cells)
     return np.array(cells, object if mixed else None)
 
@@ -58,6 +61,26 @@ def obvious(columns: Columns, required: bool) -> str | None:
         return None
     shown = {name: columns[name] for name in candidates} or columns
     raise ValueError(f"it is not clear which column has the labels; {_ASK}: {_describe(shown)}")
+
+
+def without_copies(data: Dataset, sheet: Columns) -> Dataset:
+    """The data without "genes" that have the name and the values of a column of the sheet."""
+    if not sheet or data.genes is None or not isinstance(data.X, np.ndarray):
+        return data
+    kept = np.ones(len(data.genes), bool)
+    for i in np.flatnonzero(names.among(data.genes, list(sheet))):
+        cells = sheet[data.genes[i]]
+        numbers = names.looks_like(cells, NUMBER)
+        kept[i] = not (
+            numbers.any() and np.allclose(cells[numbers].astype(float), data.X[numbers, i], atol=0)
+        )
+    if kept.all():
+        return data
+    note = f"Columns of the sheet, so not genes: {names.listing(data.genes[~kept])}."
+    symbols = None if data.symbols is None else data.symbols[kept]
+    return replace(
+        data, X=data.X[:, kept], genes=data.genes[kept], symbols=symbols, notes=(*data.notes, note)
+    )
 
 
 def check_spelling(labels: NDArray[Any]) -> list[str]:

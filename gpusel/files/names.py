@@ -18,10 +18,17 @@ GENE_ID = (
 )
 SAMPLE_ID = f"(samples?|cells?|barcodes?|patient|subject|specimen|run|library|donor|mouse|animal){_ID}?"
 ANY_ID = f"{GENE_ID}|{SAMPLE_ID}|{_ID}|index|indexlevel0|rownames?|unnamed0"
+ROW_NUMBER = "|x|no|nr|number|row|order|index|unnamed:?0"
 GENE_FACT = (
     "chr|chrom|chromosome(name)?|seqnames?|(gene|tx)?(start|end|stop)(pos|position)?|strand|width|band"
     "|(gene|transcript|exon|eff|effective)?(length|len)(bp|kb)?|gc(content|percent)|(gene)?(description|biotype)"
     "|genetype|basemean|log2foldchange|lfcse|logfc|logcpm|aveexpr|pvalue|padj|adjpval|fdr|gweight"
+    "|qvalue|stat|foldchange|log2fc|taxid|gene%gccontent|gene(start|end)bp|transcriptlengthincluding.*"
+)
+# What Seurat and scanpy add to each cell.
+CELL_FACT = (
+    "n(count|feature)(rna|sct|adt|hto|atac|spatial)|percent(mt|mito|ribo|rb|hb)|(rna|sct|integrated)snnres\\d+"
+    "|(log1p)?(totalcounts.*|ngenes(bycounts)?)|ncounts|pctcounts.+|(s|g2m|doublet)score|(umap|tsne)\\d"
 )
 CLASS = "class(es)?|labels?|classlabel|y|target"
 LABEL = (
@@ -41,7 +48,10 @@ GENE = (
 SAMPLE = (
     r"GSM\d+.*|[SED]RR\d+.*|TCGA[-.].+|GTEX[-.].+|[ACGT]{14,}.*|(sample|patient|cell)[ _.-]?\d+|.+\.(bam|cel)"
 )
-COUNTER = "__[a-z_]+|N_(unmapped|multimapping|noFeature|ambiguous)"  # The totals of HTSeq and STAR.
+COUNTER = (  # The totals of HTSeq and STAR.
+    "X?__[a-z_]+|no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique"
+    "|N_(unmapped|multimapping|noFeature|ambiguous)"
+)
 
 
 def texts(names: Any) -> Any:
@@ -85,6 +95,11 @@ def is_headed(name: str, pattern: str) -> bool:
 def among(names: Any, others: Any) -> NDArray[np.bool_]:
     """Which names are among the others."""
     return flags(pc.is_in(texts(names), texts(others)))
+
+
+def counts_rows(cells: Any) -> bool:
+    """Whether the cells are the row numbers that pandas and R write."""
+    return any(all(cell == str(i) for i, cell in enumerate(cells, first)) for first in (0, 1))
 
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:

@@ -43,6 +43,7 @@ def read(
     use_raw: bool = False,
     gene_symbols: str | None = None,
     known_genes: Iterable[str] | None = None,
+    annotations: str | Iterable[str] = (),
     backed: bool | None = None,
     memory_limit: float | str | None = None,
 ) -> Dataset:
@@ -71,6 +72,8 @@ def read(
         The per-gene column that has the symbols.
     known_genes : iterable of str, optional
         Gene names to expect, such as a model's. They settle where the genes are.
+    annotations : str or iterable of str, optional
+        Columns of a table that hold numbers but no expression values, beside those that the reader knows.
     backed : bool, optional
         Whether the matrix of an .h5ad, HDF5 or .npy file or a Zarr store stays on disk, to be streamed. By
         default it does if it is over 1 GiB or a quarter of the free memory, and a .npy always does.
@@ -114,8 +117,9 @@ def read(
         with reading(labels):
             sheet = read_sheet(labels)
     known = None if known_genes is None else [str(gene) for gene in known_genes] or None
+    aside = (annotations,) if isinstance(annotations, str) else tuple(annotations)
     request = Request(
-        sheet, label_column or None, genes_in, layer, use_raw, gene_symbols, known, backed, limit
+        sheet, label_column or None, genes_in, layer, use_raw, gene_symbols, known, backed, limit, aside
     )
     with reading(path):
         path.stat()
@@ -134,7 +138,11 @@ def _check(data: Dataset) -> None:
         X.check_format(full_check=True)
     for name, axis in (("samples", 0), ("y", 0), ("train", 0), ("genes", 1), ("symbols", 1)):
         if (array := getattr(data, name)) is not None and array.shape != (X.shape[axis],):
-            raise ValueError(f"its {name} of shape {array.shape} cannot go with a matrix of shape {X.shape}")
+            turned = array.shape == (X.shape[1 - axis],)
+            fix = "; if its genes are in rows, pass --genes-in rows (genes_in=)" * turned
+            raise ValueError(
+                f"its {name} of shape {array.shape} cannot go with a matrix of shape {X.shape}{fix}"
+            )
 
 
 def _labelled(data: Dataset, sheet: "Sheet | None", label_column: str | Literal[False] | None) -> Dataset:
@@ -143,6 +151,7 @@ def _labelled(data: Dataset, sheet: "Sheet | None", label_column: str | Literal[
 
     matched, notes = match(sheet, data.samples, data.X.shape[0]) if sheet else ({}, [])
     columns = {name: labels.typed(column) for name, column in (data.annotations | matched).items()}
+    data = labels.without_copies(data, matched)
     y, name = None, None
     if label_column:
         name = labels.named(columns, label_column)

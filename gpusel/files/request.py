@@ -23,6 +23,7 @@ class Request:
     known_genes: Any = None
     backed: bool | None = None
     memory_limit: int | None = None
+    annotations: tuple[str, ...] = ()
 
     def orientation_by_size(self, shape: tuple[int, ...]) -> str:
         """Where the genes are, when only the numbers of labels and of known genes can tell."""

@@ -118,6 +118,11 @@ def match(sheet: Sheet, samples: NDArray[Any] | None, count: int) -> tuple[Colum
     columns = [list(column) for column in zip(*sheet.rows, strict=True)]
     found = [_positions(samples, column) for column in columns]
     hits = [int((where >= 0).sum()) for where in found]
+    # Samples named 1, 2, 3 also match a column of row numbers, which must yield to a column of names.
+    numbering = [names.counts_rows(c[1:]) and names.is_headed(c[0], names.ROW_NUMBER) for c in columns]
+    naming = [2 * n >= count and len(set(c)) == len(c) for n, c in zip(hits, columns, strict=True)]
+    if any(fits and not no for fits, no in zip(naming, numbering, strict=True)):
+        hits = [0 if no else n for n, no in zip(hits, numbering, strict=True)]
     key = int(np.argmax(hits))
     where, keys = found[key], columns[key]
     if 2 * hits[key] < min(count, len(keys) - 1) or not hits[key]:

@@ -49,6 +49,10 @@ def reading(path: Path) -> Iterator[None]:
         reason = "".join(c if c.isprintable() else " " for c in str(error))[:1500]
         if isinstance(error, UnicodeError):
             reason = "it is not UTF-8 text; save it as UTF-8 (in Excel, CSV UTF-8)"
+        elif "allow_pickle" in reason:
+            reason = (
+                "it holds pickled objects, which are unsafe to load; save names and labels with .astype(str)"
+            )
         elif type(error) is not ValueError:
             reason = f"it is damaged, cut short or not what its name says ({reason})"
         raise ValueError(f"{path}: {reason}") from error

@@ -1,44 +1,31 @@
 """Decide which rows and columns of a table are genes, samples and annotations."""
 
 import re
-from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusel.files import names
-from gpusel.files.cells import MISSING, NUMBER, as_index, not_a_number
+from gpusel.files import margins, names
+from gpusel.files.cells import MISSING, NUMBER, not_a_number
 from gpusel.files.dataset import Dataset
+from gpusel.files.margins import Table, TextColumns
 from gpusel.files.request import Request
-
-TextColumns = list[tuple[str, NDArray[Any]]]
-
-
-@dataclass(frozen=True)
-class Table:
-    """A table as the file has it.
-
-    `values` holds the numeric columns and `columns` their headings. `text` pairs each other column with
-    its heading, and `by_column` holds the rows that describe the numeric columns.
-    """
-
-    values: NDArray[Any]
-    columns: NDArray[Any] | None
-    text: TextColumns
-    by_column: dict[str, NDArray[Any]] = field(default_factory=dict)
 
 
 def annotation_columns(header: NDArray[Any], request: Request) -> NDArray[np.bool_]:
     """The columns whose heading says that they hold no expression values, even if they hold numbers."""
     plain = names.plain(header)
     known = f"{names.ANY_ID}|{names.GENE_FACT}|{names.LABEL}|{names.COVARIATE}|{names.SUMMARY}"
-    asked = [name for name in (request.label_column, request.gene_symbols) if name]
+    known += f"|{names.CELL_FACT}"
+    asked = [name for name in (request.label_column, request.gene_symbols, *request.annotations) if name]
     found = names.looks_like(plain, known)
     # Deep in a wide table, a short word such as y or run is a gene.
     found[12:-12] &= ~names.looks_like(plain[12:-12], ".{1,3}") if found[12:-12].any() else False
     found |= names.among(plain, names.plain(asked))
+    for end in (slice(8), slice(-8, None)):
+        found[end] |= names.looks_like(header[end], names.COUNTER)
     if request.known_genes is not None and found.any():
         found &= ~names.among(header, request.known_genes)
     return found
@@ -58,8 +45,9 @@ def holds_ids(header: NDArray[Any], first: Any, request: Request) -> bool:
                 not listed[0]
                 and not names.among(names.loose(header[:1]), names.loose(request.sheet.cells))[0]
             )
-    counts_rows = len(cells) > 3 and cells == [str(int(cells[0]) + i) for i in range(len(cells))]
-    return bool(re.search(r"[a-z_ .]I[Dd]$|[_ .]id$", header[0])) or (counts_rows and cells[0] in ("0", "1"))
+    return bool(re.search(r"[a-z_ .]I[Dd]$|[_ .]id$", header[0])) or (
+        len(cells) > 3 and names.counts_rows(cells)
+    )
 
 
 def refuse_numbers_as_text(suspects: TextColumns, text: TextColumns, request: Request) -> None:
@@ -76,18 +64,29 @@ def refuse_numbers_as_text(suspects: TextColumns, text: TextColumns, request: Re
 
 def to_dataset(table: Table, request: Request) -> Dataset:
     """Turn the table so that samples are rows, and name everything."""
-    table, notes = _without_extras(table)
+    table, notes = margins.without_extras(table)
     if not table.values.size:
         raise ValueError("it has no columns of numbers; give an expression table")
     genes_in = request.genes_in or _orientation(table, request)
+    if genes_in == "rows":
+        table = margins.take_last_label_rows(table, request)
+        if table.columns is not None and (odd := margins.unlike_the_samples(table, request)).any():
+            notes.append(
+                f"Neither counts nor in the sheet, so left out: {names.listing(table.columns[odd])}."
+            )
+            table = margins.without_columns(table, odd)
     ids = _id_column(table, request, genes_in)
     rows = None if ids is None else table.text[ids][1]
     others = [pair for i, pair in enumerate(table.text) if i != ids]
     if not request.genes_in:
         notes.append(f"Genes are in {genes_in}.")
-    if genes_in == "rows" and table.columns is not None and (empty := _empty_columns(table.values)).any():
+    if (
+        genes_in == "rows"
+        and table.columns is not None
+        and (empty := margins.empty_columns(table.values)).any()
+    ):
         notes.append(f"Empty columns were left out: {names.listing(table.columns[empty])}.")
-        table = _without_columns(table, empty)
+        table = margins.without_columns(table, empty)
     if others:
         kind = "samples" if genes_in == "rows" else "genes"
         notes.append(f"Columns that are not {kind}: {names.listing((name for name, _ in others), 12)}.")
@@ -114,41 +113,6 @@ def pick_symbols(columns: Any, genes: NDArray[Any] | None, request: Request) -> 
     return symbols if genes is None else np.where(names.among(symbols, [*MISSING, "---"]), genes, symbols)
 
 
-def _empty_columns(values: NDArray[Any]) -> NDArray[np.bool_]:
-    empty: NDArray[np.bool_] = np.isnan(values[:100]).all(0)
-    empty[empty] = np.isnan(values[:, empty]).all(0)
-    return empty
-
-
-def _without_columns(table: Table, dropped: NDArray[np.bool_]) -> Table:
-    columns = None if table.columns is None else table.columns[~dropped]
-    by_column = {name: row[~dropped] for name, row in table.by_column.items()}
-    return Table(table.values[:, ~dropped], columns, table.text, by_column)
-
-
-def _without_extras(table: Table) -> tuple[Table, list[str]]:
-    """Drop rows and columns that have neither a name nor values, and rows of totals."""
-    notes = []
-    if table.columns is not None and (unnamed := table.columns == "").any():
-        if (unnamed & ~_empty_columns(table.values)).any():
-            raise ValueError("a column of numbers has no heading; name it or remove it")
-        table = _without_columns(table, unnamed)
-    if table.text:
-        ids = table.text[0][1]
-        extra = np.zeros(len(ids), bool)
-        for end in (slice(8), slice(-8, None)):
-            extra[end] = names.looks_like(ids[end], f"{names.COUNTER}|(grand )?totals?:?|sum|mean|average")
-        if extra.any():
-            notes.append(f"Rows of totals were left out: {names.listing(ids[extra])}.")
-        nameless = np.flatnonzero(ids == "")
-        extra[nameless] = np.isnan(table.values[nameless]).all(1)
-        if extra.any():
-            values = table.values[as_index(~extra)]
-            values = values if values.flags.forc else values.copy("K")
-            table = replace(table, values=values, text=[(name, cells[~extra]) for name, cells in table.text])
-    return table, notes
-
-
 def _id_column(table: Table, request: Request, genes_in: str) -> int | None:
     """The position among the text columns of the one that names the rows."""
     usable = [
@@ -156,6 +120,8 @@ def _id_column(table: Table, request: Request, genes_in: str) -> int | None:
         for i, (name, _) in enumerate(table.text)
         if name != request.label_column
         and not names.is_headed(name, f"{names.LABEL}|{names.COVARIATE}|{names.GENE_FACT}|{names.SUMMARY}")
+        and not names.is_headed(name, names.CELL_FACT)
+        and not names.looks_like([name], names.COUNTER)[0]
     ]
     if genes_in == "columns":
         # A column with repeats holds classes, unless it is headed as the names.
@@ -168,9 +134,11 @@ def _id_column(table: Table, request: Request, genes_in: str) -> int | None:
         ]
     if len(usable) < 2:
         return usable[0] if usable else None
-    if genes_in == "columns" and (sheet := request.sheet):
-        return max(usable, key=lambda i: names.among(table.text[i][1], sheet.cells).sum())
     name, first = table.text[usable[0]]
+    if genes_in == "columns" and (sheet := request.sheet):
+        if not name and names.counts_rows(first):  # The sheet may have row numbers too, in another order.
+            usable = usable[1:]
+        return max(usable, key=lambda i: names.among(table.text[i][1], sheet.cells).sum())
     if names.is_headed(name, names.SYMBOL):  # Ids tell genes apart better, wherever their column is.
         return next((i for i in usable if names.is_headed(table.text[i][0], "geneid|ensembl.*")), usable[0])
     counts_rows = not names.is_headed(name, names.GENE_ID) and list(first[:3]) in (list("012"), list("123"))
@@ -196,7 +164,7 @@ def _orientation(table: Table, request: Request) -> str:
         if request.known_genes is not None:
             yield lean(lambda ids: names.among(request.known_genes, ids).mean())
         if request.label_column:
-            yield request.label_column in table.by_column
+            yield names.find_column(request.label_column, table.by_column) is not None
             yield -(names.find_column(request.label_column, headings) is not None)
         yield lean(lambda ids: names.looks_like(ids[:50_000], names.GENE).any())
         yield -lean(lambda ids: names.looks_like(ids[:1000], names.SAMPLE).mean(), 0.5)

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from gpusel.files import cells, names, tall
 from gpusel.files.cells import MISSING, NUMBER, Body
 from gpusel.files.layout import find_layout
+from gpusel.files.margins import Table, describes_samples
 from gpusel.files.request import Request
 from gpusel.files.source import Bytes
-from gpusel.files.table import Table, annotation_columns, holds_ids, refuse_numbers_as_text
+from gpusel.files.table import annotation_columns, holds_ids, refuse_numbers_as_text
 
 HEAD_BYTES = 1 << 19
 _ANY_NUMBER = rf"{NUMBER}|[+\-\x{{2212}}]?\d[\d.,' \x{{a0}}\x{{202f}}]*(e[+-]?\d+|%)?"
@@ -88,8 +89,9 @@ def _take_label_rows(body: Body, request: Request, count: int) -> tuple[Body, di
         end = body.line_end(body.start)
         name = body.data[body.start : min(end, body.start + 200)].decode(errors="ignore")
         name = name.split(body.separator)[0].strip('" \r\n')
-        known = name == request.label_column or names.is_headed(name, f"{names.LABEL}|{names.COVARIATE}")
-        if count <= 0 and (not known or len(name) < 2 or names.is_headed(body.header[0], names.LABEL)):
+        if count <= 0 and (
+            not describes_samples(name, request) or names.is_headed(body.header[0], names.LABEL)
+        ):
             break
         if len(row := cells.tidy(body.cells(body.start, end))):
             rows[name], count = row.to_numpy(zero_copy_only=False), count - 1
@@ -111,7 +113,7 @@ def _is_header(first: list[str], head: Any, request: Request) -> bool:
         return False
     if row.to_pylist() == [str(i) for i in range(1, width)] and first[0] == "0":
         return True  # The column numbers that pandas writes.
-    if names.looks_like(first[:1], NUMBER)[0]:
+    if names.looks_like(first[:1], NUMBER)[0] or first[0] in (request.known_genes or ()):
         return False
     if request.sheet and len(request.sheet.rows[0]) > 1 and names.among(row, request.sheet.cells).all():
         return True
@@ -127,8 +129,12 @@ def _has_decimal_comma(numbers: pa.Array, separator: str) -> bool:
     points = numbers.filter(pc.match_substring(numbers, "."))
     comma = len(commas) > len(points)
     marked = commas if comma else points
-    if comma != (separator == ";") and len(marked):
-        whole = comma or names.looks_like(numbers, r"\d{1,3}").any()
+    # Where the mark is the usual one for the separator, a few such numbers are chance.
+    unusual = comma != (separator == ";")
+    if len(marked) >= (1 if unusual else 10):
+        whole = (comma and unusual) or names.looks_like(
+            numbers, r"\d{1,3}" if unusual else r"[1-9]\d\d"
+        ).any()
         if whole and names.looks_like(marked, r"-?[1-9]\d{0,2}([.,]\d{3})+").all():
             raise ValueError(
                 f"{names.listing(marked[:1])} may be a decimal or have a thousands separator; "
