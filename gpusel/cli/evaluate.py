@@ -86,7 +86,8 @@ def evaluate(
         **values.arguments(),
         **resources.arguments(),
     }
-    with opened(source, resources) as data:
+    named = [group_column, train_where and train_where.partition("=")[0].strip()]
+    with opened(source, resources, annotations=[name for name in named if name]) as data:
         if data.y is None:
             raise ValueError("evaluate needs classes: pass --labels or --label-column.")
         say_classes(data.y)
