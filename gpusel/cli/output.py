@@ -1,5 +1,6 @@
 """Tables for a terminal, a pipe or a file. Users' text stays text in each."""
 
+import io
 import json
 import os
 import re
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from gpusel.files.atomic import atomic_path
+from gpusel.files.source import extension
 from gpusel.text import cell_text, visible
 
 if TYPE_CHECKING:
@@ -34,6 +36,10 @@ def check_targets(
 ) -> None:
     """Before any work: each (path, its extensions) can be written, and overwrites no input or output."""
     taken = [path for path in inputs if path is not None]
+    for given in taken[:]:  # A 10x matrix has its names in the files beside it.
+        if given.is_dir() or extension(given) == ".mtx":
+            beside = (given if given.is_dir() else given.parent).glob("*.tsv")
+            taken += [file for file in beside if file.stem.endswith(("barcodes", "features", "genes"))]
     for path, formats in targets:
         if path is None:
             continue
@@ -43,6 +49,10 @@ def check_targets(
             raise ValueError(
                 f"Cannot write {path}: {'it is a folder' if path.is_dir() else 'no such folder'}."
             )
+        if not os.access(path if path.exists() and not path.is_file() else path.resolve().parent, os.W_OK):
+            raise ValueError(f"Cannot write {path}: its folder is read-only; choose another.")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise ValueError(f"Cannot write {path}: it is read-only; choose another name.")
         for other in taken:
             if path.resolve() == other.resolve() or (
                 path.exists() and other.exists() and path.samefile(other)
@@ -56,6 +66,10 @@ def check_targets(
 def show(table: "pd.DataFrame") -> None:
     """A readable table on a terminal, and plain TSV in a pipe."""
     if not sys.stdout.isatty():
+        if isinstance(
+            sys.stdout, io.TextIOWrapper
+        ):  # Windows would write its code page, which lacks letters.
+            sys.stdout.reconfigure(encoding="utf-8")
         try:
             write_delimited(table, sys.stdout, "\t")
             sys.stdout.flush()

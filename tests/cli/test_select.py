@@ -1,5 +1,6 @@
 """`gpusel select`, from real files and awkward ones to each kind of output."""
 
+import io
 import json
 import os
 import subprocess
@@ -167,3 +168,24 @@ def test_rewording_leaves_paths_and_quoted_names_alone():
     message = "runs/k=5/n_regions.csv: it has no 'X has k=3 n_regions', and missing values"
     assert for_the_shell(message) == message
     assert for_the_shell("pass --label-column (label_column=): 'a'") == "pass --label-column: 'a'"
+
+
+def test_a_read_only_folder_stops_the_command_before_any_output(run, tmp_path, monkeypatch):
+    (tmp_path / "locked").mkdir()
+    monkeypatch.setattr("os.access", lambda path, mode: path.name != "locked")  # Root may write anywhere.
+    done = run("select", "--example", "srbct", "--matrix-out", "panel.csv", "-o", "locked/genes.csv")
+    assert done.status == 1 and "read-only" in done.err and not (tmp_path / "panel.csv").exists()
+
+
+@pytest.mark.parametrize("given", ["run", "run/matrix.mtx"])
+def test_the_names_in_a_10x_folder_are_inputs(run, tmp_path, given):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/genes.tsv").write_text("ENSG1\tA\n")
+    assert "already an input" in run("select", given, "-o", "run/genes.tsv").err
+
+
+def test_a_pipe_gets_utf8_whatever_the_code_page(run, tmp_path, monkeypatch):
+    (tmp_path / "data.csv").write_text("class,TNF\u03b2\na,1.5\na,2\nb,7\nb,8\n", "utf-8")
+    monkeypatch.setattr("sys.stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert run("select", "data.csv", "-k", 1).status == 0
+    assert "TNF\u03b2" in pipe.buffer.getvalue().decode()
