@@ -1,5 +1,6 @@
 """`rank_genes_groups`."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -61,7 +62,8 @@ def rank_genes_groups(
     rankby_abs : bool, default False
         Put first the genes that differ most in either direction. The scores keep their sign.
     pts : bool, default False
-        Also store the share of cells in which each gene is not zero.
+        Also store the share of cells in which each gene is not zero. scanpy looks those up by name, so
+        repeated gene names then get the suffixes that `var_names_make_unique` would give them.
     key_added : str, default "rank_genes_groups"
         The key of the result in `uns`.
     copy : bool, default False
@@ -104,8 +106,14 @@ def rank_genes_groups(
             f"obs[{groupby!r}] has distinct labels that read the same as text; make them all text."
         )
     chosen = _chosen(groups, codes)
+    if "" in chosen and reference != "":
+        raise ValueError(
+            f"obs[{groupby!r}] has empty text as a label, which cannot name a group. "
+            "Give those cells a label, or None to leave them out."
+        )
     kept = _kept_genes(adata, data, mask_var, use_raw)
     names = adata.raw.var_names if use_raw else adata.var_names
+    names = _made_unique(names) if pts else names
     names = names if len(kept) == len(names) else names[kept]
     comparison = Comparison(method, tie_correct, rankby_abs, pts, adata.uns.get("log1p", {}).get("base"))
     effort = comparison.scoring.need.effort
@@ -147,6 +155,20 @@ def _group_column(adata: Any, groupby: str) -> Any:
         frame = frame.copy()
         adata.strings_to_categoricals(frame)
     return frame[groupby]
+
+
+def _made_unique(names: Any) -> Any:
+    """scanpy joins `pts` to its table by name, which would multiply the rows of a repeated one."""
+    from anndata.utils import make_index_unique
+
+    if names.is_unique:
+        return names
+    warnings.warn(
+        f"Gene names such as {names[names.duplicated()][0]!r} repeat, and pts needs distinct ones, so the "
+        "result numbers them. Call adata.var_names_make_unique() to give adata the same names.",
+        stacklevel=3,
+    )
+    return make_index_unique(names)
 
 
 def _chosen(groups: str | Iterable[Any], codes: dict[str, int]) -> dict[str, int]:

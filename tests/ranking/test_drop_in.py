@@ -209,3 +209,26 @@ def test_bad_arguments_change_nothing(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         gpusel.rank_genes_groups(adata, "kind", **arguments)
     assert not adata.uns and adata.obs.equals(cells().obs)
+
+
+@pytest.mark.parametrize("arguments", [{}, {"mask_var": "some"}, {"reference": "c2"}])
+def test_repeated_gene_names_add_no_rows_with_pts(arguments):
+    adata, names = cells(), [f"g{i // 3}" for i in range(60)]
+    adata.var_names = names
+    with pytest.warns(UserWarning, match="'g0' repeat"):
+        gpusel.rank_genes_groups(adata, "kind", pts=True, **arguments)
+    assert adata.var_names.tolist() == names
+    found = table(adata)
+    adata.var_names_make_unique()
+    gpusel.rank_genes_groups(adata, "kind", pts=True, **arguments)
+    pd.testing.assert_frame_equal(found, table(adata))
+    assert not found.duplicated(["group", "names"]).any()
+
+
+def test_empty_text_cannot_name_a_group():
+    adata = cells()
+    adata.obs["kind"] = adata.obs["kind"].replace("c1", "")
+    with pytest.raises(ValueError, match="empty text"):
+        gpusel.rank_genes_groups(adata, "kind")
+    gpusel.rank_genes_groups(adata, "kind", groups=["c2"])
+    assert adata.uns[KEY]["names"].dtype.names == ("c2",)
