@@ -5,12 +5,16 @@ from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
 
+_SYNONYMS = {("backend", "gpu"): "cuda"}
+"""Where the nearest spelling is the wrong advice."""
+
 
 def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
     if (value is None or isinstance(value, str | Integral)) and value in choices:
         return value
     listed = [str(choice) for choice in choices]
-    near = get_close_matches(str(value).lower(), listed, n=1)
+    typed = str(value).lower()
+    near = get_close_matches(_SYNONYMS.get((name, typed), typed), listed, n=1)
     hint = f"Did you mean {near[0]!r}? " if near else ""
     shown = ", ".join(listed[:20]) + (", ..." if len(listed) > 20 else "")
     raise ValueError(f"Unknown {name} {value!r}. {hint}Choose from: {shown}.")

@@ -82,6 +82,7 @@ class Scores(Mapping[str, Array]):
     """
 
     classes: Array | None = None
+    __eq__, __hash__ = object.__eq__, object.__hash__  # a Mapping would ask for the truth of arrays
 
     def __init__(
         self, values: dict[str, Array], matrix: Matrix, allowed: Array, backend: str, settings: dict[str, Any]

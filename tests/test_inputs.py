@@ -227,3 +227,44 @@ X4 = np.arange(12.0).reshape(4, 3)
 def test_bad_input_names_its_cause(X, y, options, error, message):
     with pytest.raises(error, match=message):
         gpusel.select(X, list(y), **options)
+
+
+def test_a_tuple_is_one_label():
+    X, y = counts()
+    pairs = [("drug", 1), ("drug", 2), ("none", 0)]
+    picked = gpusel.select(X, [pairs[c] for c in y])
+    assert picked.classes.tolist() == pairs
+    np.testing.assert_array_equal(picked.indices, gpusel.select(X, y).indices)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_mask_from_the_column_sums_of_a_sparse_matrix():
+    X, y = counts()
+    mask = sparse.csr_matrix(X).sum(axis=0) > 60
+    found, expected = (gpusel.select(X, y, k=5, mask=m).indices for m in (mask, X.sum(axis=0) > 60))
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "error", "message"),
+    [
+        ([[1], [1], [2, 3], [2, 3]], {}, TypeError, "Make them all text"),
+        ([int, int, str, str], {}, TypeError, "Make them all text"),
+        ({0: "a", 1: "a", 2: "b", 3: "b"}, {}, TypeError, "not of type dict"),
+        ("twice", {}, ValueError, "2 columns named 'twice'"),
+        (list("aabb"), {"backend": "gpu"}, ValueError, "Did you mean 'cuda'"),
+        (list("aabb"), {"memory_limit": 0.5}, ValueError, "number of bytes"),
+    ],
+)
+def test_errors_give_the_right_advice(y, options, error, message):
+    with pytest.raises(error, match=message):
+        gpusel.select(pd.DataFrame(np.eye(4), columns=["a", "b", "twice", "twice"]), y, **options)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_copy_of_the_scores_picks_the_same_genes(labelled):
+    X, y = counts()
+    scores = gpusel.score(X, y if labelled else None)
+    again = pickle.loads(pickle.dumps(scores))
+    np.testing.assert_array_equal(again.select().indices, scores.select().indices)
+    assert [again, scores].index(scores) == 1

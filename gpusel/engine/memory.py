@@ -15,13 +15,14 @@ class TooLargeError(MemoryError, ValueError):
 
 def parse_size(size: float | str) -> int:
     """Bytes, from a number or from text such as "2GB" or "512 MiB"."""
-    if isinstance(size, Real) and 0 < float(size) < float("inf"):
+    if isinstance(size, Real) and 1 <= float(size) < float("inf"):
         return int(size)
     match = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", str(size).lower())
-    if not match or not float(match[1]):
-        raise ValueError(f'memory_limit must be a number of bytes or a size such as "2GB", not {size!r}.')
-    unit = match[2] or ""
-    return int(float(match[1]) * (1024 ** list(_UNITS).index(unit) if match[3] else _UNITS[unit]))
+    if match:
+        unit = match[2] or ""
+        if count := int(float(match[1]) * (1024 ** list(_UNITS).index(unit) if match[3] else _UNITS[unit])):
+            return count
+    raise ValueError(f'memory_limit must be a number of bytes or a size such as "2GB", not {size!r}.')
 
 
 def format_size(size: float) -> str:

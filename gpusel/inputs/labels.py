@@ -1,5 +1,6 @@
 """From what a caller passes as y to classes and their codes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,8 +42,12 @@ def per_sample(values: Any, data: Data, name: str = "y") -> Any:
         values = to_host(values)
         if np.ma.is_masked(values):
             values = np.where(values.mask, np.array(None), values.data.astype(object))
-        # Without `object`, NumPy would turn the NaN in a list of words into the word "nan".
-        values = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+        values = from_list(values) if isinstance(values, list | tuple) else np.asarray(values)
+        if values.ndim == 0:
+            raise TypeError(
+                f"{name} must be a sequence with one label for each sample, or the name of a column, "
+                f"not of type {type(values.item()).__name__}."
+            )
         if values.ndim == 2 and values.shape[1] == 1:
             values = values[:, 0]
         if values.ndim != 1:
@@ -52,6 +57,17 @@ def per_sample(values: Any, data: Data, name: str = "y") -> Any:
         hint = " Samples must be rows: transpose X." if len(values) == n_genes else ""
         raise ValueError(f"{name} has {len(values):,} labels, but X has {n_samples:,} samples (rows).{hint}")
     return values
+
+
+def from_list(labels: Sequence[Any]) -> Array:
+    """Objects, as NumPy would turn the NaN among words into the word "nan". A tuple is one label."""
+    if any(isinstance(label, tuple) for label in labels[:1]):
+        return np.fromiter(labels, dtype=object, count=len(labels))
+    return np.asarray(labels, dtype=object)
+
+
+def unsortable(error: TypeError) -> TypeError:
+    return TypeError(f"The labels of y cannot be put in order ({error}). Make them all text.")
 
 
 def aligned(series: Any, names: Any, name: str, noun: str) -> Any:
@@ -81,7 +97,10 @@ def _factorize(values: Any) -> tuple[Array, Any]:
             used = np.bincount(values) > 0
             codes = values if used.all() else (np.cumsum(used) - 1).take(values)
             return codes, np.flatnonzero(used).astype(values.dtype)
-    return pd.factorize(values, sort=True)
+    try:
+        return pd.factorize(values, sort=True)
+    except TypeError as error:
+        raise unsortable(error) from None
 
 
 def as_labels(y: Any, data: Data) -> Labels:
@@ -120,6 +139,8 @@ def as_mask(mask: Any, data: Data) -> Array:
     mask = np.array(to_host(mask))
     if mask.dtype != bool:
         raise TypeError(f"mask must hold True or False for each gene, not {mask.dtype} values.")
+    if mask.shape == (1, n_genes):  # as the column sums of a SciPy sparse matrix are
+        mask = mask[0]
     if mask.shape != (n_genes,):
         raise ValueError(f"mask has shape {mask.shape}, but X has {n_genes:,} genes (columns).")
     return mask

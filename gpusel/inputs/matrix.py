@@ -1,5 +1,6 @@
 """From what a caller passes as X to a source with names."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
@@ -32,9 +33,14 @@ class Data:
 
 
 def as_data(
-    X: Any, y: Any = None, layer: str | None = None, use_raw: bool = False, gene_symbols: str | None = None
+    X: Any,
+    y: Any = None,
+    layer: str | None = None,
+    use_raw: bool = False,
+    gene_symbols: str | None = None,
+    also: Sequence[Any] = (),
 ) -> Data:
-    """If `y` names a column of a data frame, that column is not a gene."""
+    """If `y`, or a per-sample argument in `also`, names a column of a data frame, that is not a gene."""
     if isinstance(X, Data):
         return X
     if is_a(X, "anndata", "AnnData"):
@@ -44,7 +50,7 @@ def as_data(
     elif isinstance(X, Dataset):
         data = Data(Matrix(as_source(X.X), X.genes, X.samples, X.symbols), X.annotations, X.samples)
     elif is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame"):
-        data = _from_frame(X, y)
+        data = _from_frame(X, [name for name in (y, *also) if isinstance(name, str)])
     else:
         data = Data(Matrix(as_source(X)))
     for length, noun in zip(data.matrix.source.shape, ("samples (rows)", "genes (columns)"), strict=True):
@@ -119,12 +125,14 @@ def _from_sparse(X: Any) -> Source:
     )
 
 
-def _from_frame(frame: Any, y: Any) -> Data:
+def _from_frame(frame: Any, named: list[str]) -> Data:
     is_pandas = is_a(frame, "pandas", "DataFrame")
     annotations = {}
-    if isinstance(y, str):
-        annotations[y] = frame[one_of("label column", y, list(frame.columns))]
-        frame = frame.drop(columns=y) if is_pandas else frame.drop(y)
+    for name in dict.fromkeys(named):
+        column = annotations[name] = frame[one_of("label column", name, list(frame.columns))]
+        if len(column.shape) > 1:
+            raise ValueError(f"X has {column.shape[1]} columns named {name!r}. Drop or rename all but one.")
+        frame = frame.drop(columns=name) if is_pandas else frame.drop(name)
     source = as_source((from_pandas if is_pandas else from_polars)(frame))
     if is_pandas:
         return Data(Matrix(source, frame.columns, frame.index), annotations, frame.index)
