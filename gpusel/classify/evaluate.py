@@ -113,7 +113,7 @@ def evaluate(
     y = X.y if y is None and isinstance(X, Dataset) else y
     if y is None:
         raise ValueError("evaluate needs classes: pass y.")
-    data = as_data(X, y, layer, use_raw, gene_symbols)
+    data = as_data(X, y, layer, use_raw, gene_symbols, also=(groups, train))
     labels, allowed = as_labels(y, data), as_mask(mask, data)
     counts = _gene_counts(k, GENES_PER_CLASS * len(labels.classes), allowed)
     alpha, estimator = smoothing(alpha, n_regions), _seeded(classifier, seed)

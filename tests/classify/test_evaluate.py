@@ -233,3 +233,16 @@ def test_data_that_is_not_in_memory(place, tmp_path):
             lambda A: gpusel.GeneSelector(k=5).fit_transform(A, y),
         ]:
             np.testing.assert_array_equal(results(held), results(X))
+
+
+@pytest.mark.parametrize(
+    ("argument", "values"), [("groups", np.arange(80) // 4), ("train", np.arange(80) < 50)]
+)
+def test_groups_and_train_may_name_a_column_of_a_frame(argument, values):
+    X, y = counts()
+    frame = pd.DataFrame(X).assign(kind=y, side=values)
+    found = gpusel.evaluate(frame, "kind", k=40, **{argument: "side"})
+    expected = gpusel.evaluate(X, y, k=40, **{argument: values})
+    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame())
+    with pytest.raises(ValueError, match="only 40 genes"):
+        gpusel.evaluate(frame, "kind", k=41, **{argument: "side"})
