@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from gpusel.engine.view import View, open_view
-from gpusel.inputs.labels import per_sample
+from gpusel.inputs.labels import from_list, per_sample
 from gpusel.inputs.matrix import Data, as_data, is_a
 from gpusel_kernels.arrays import to_host
 
@@ -36,6 +36,7 @@ class Estimator(BaseEstimator):
 
         if not fitting:
             check_is_fitted(self)
+        X = np.asarray(X) if isinstance(X, np.matrix) else X  # what `todense` gives
         plain = isinstance(X, list | tuple | np.ndarray) or issparse(X)
         bare = hasattr(X, "__array__") and not hasattr(X, "shape")
         if (plain or bare) and not np.ma.is_masked(X):
@@ -56,15 +57,17 @@ class Estimator(BaseEstimator):
 
     def _labels(self, y: Any, data: Data) -> Any:
         """Labels go by position, as everywhere in scikit-learn, whatever index they have."""
+        import pandas as pd
+
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if isinstance(y, str):
             y = per_sample(y, data)
         if is_a(y, "pandas", "Series"):
-            return y.values
+            return y.array if isinstance(y.dtype, pd.api.extensions.ExtensionDtype) else y.to_numpy()
         if is_a(y, "torch", "Tensor"):
             y = y.cpu()
-        y = np.array(y, dtype=object) if isinstance(y, list | tuple) else to_host(y)
+        y = from_list(y) if isinstance(y, list | tuple) else to_host(y)
         return column_or_1d(y, warn=True) if len(getattr(y, "shape", ())) == 2 else y
 
     def _view(self, data: Data, effort: float = 1) -> View:

@@ -12,7 +12,7 @@ from gpusel.classify.estimator import Estimator
 from gpusel.classify.model import checked_log_joint
 from gpusel.engine.prepare import Preparation, checked_ranges, prepare
 from gpusel.engine.statistics import Need, collect
-from gpusel.inputs.labels import as_labels
+from gpusel.inputs.labels import as_labels, unsortable
 from gpusel_kernels.arrays import Array, to_host
 from gpusel_kernels.groups import Groups
 
@@ -76,7 +76,10 @@ class RegionNB(ClassifierMixin, Estimator):
         how = Preparation(self.normalize, self.target_sum, self.missing)
         _, data = self._data(X, fitting=True)
         labels = as_labels(self._labels(y, data), data)
-        classes, places = np.unique(labels.classes, return_inverse=True)  # scikit-learn's metrics need that
+        try:  # scikit-learn's metrics need them sorted
+            classes, places = np.unique(labels.classes, return_inverse=True)
+        except TypeError as error:
+            raise unsortable(error) from None
         groups = Groups(np.append(places, -1).astype(np.int32)[labels.groups.codes], len(classes))
         prepared = prepare(self._view(data, 1 + how.effort), groups, how)
         stats = collect(prepared, Need.REGIONS, self.n_regions)

@@ -65,7 +65,7 @@ def _columns(X: Any, data: Data, columns: Array) -> Any:
         return open_view(data.matrix, "numpy").dense(columns)
     if isinstance(source, DenseSource) and not isinstance(X, np.ndarray):
         X = source.block  # a tensor, as an array
-    values = X.data if source.sparse and hasattr(X, "tocsr") else X
+    values = getattr(X, "data", None) if source.sparse and hasattr(X, "tocsr") else X
     with beside(values):
         if hasattr(X, "tocsr") and X.format not in ("csr", "csc"):
             X = (X.copy() if on_device(values) else X).tocsr()  # CuPy would sort the caller's matrix

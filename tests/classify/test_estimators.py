@@ -191,3 +191,26 @@ def test_grid_search():
     search.fit(data.X[data.train], data.y[data.train])
     assert search.best_params_["geneselector__k"] == 40
     assert pickle.loads(pickle.dumps(search)).score(data.X[~data.train], data.y[~data.train]) >= 0.9
+
+
+@pytest.mark.parametrize("container", [sparse.dok_array, sparse.lil_array, sparse.bsr_array])
+def test_rarer_containers(container):
+    X, y = counts()
+    expected = gpusel.GeneSelector(k=4).fit_transform(X, y)
+    np.testing.assert_array_equal(gpusel.GeneSelector(k=4).fit_transform(container(X), y).toarray(), expected)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_what_todense_gives():
+    X, y = counts()
+    matrix = sparse.csr_matrix(X).todense()
+    found, expected = (gpusel.RegionNB().fit(Z, y).predict_proba(Z) for Z in (matrix, X))
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_dates_keep_their_time_zone_and_mixed_labels_are_refused():
+    X, y = counts()
+    days = pd.Series(pd.to_datetime(y, unit="D", utc=True))
+    assert gpusel.RegionNB().fit(X, days).classes_.tolist() == sorted(days.unique())
+    with pytest.raises(TypeError, match="Make them all text"):
+        gpusel.RegionNB().fit(X, [[1, "a", "b"][c] for c in y])
