@@ -268,3 +268,8 @@ def test_a_copy_of_the_scores_picks_the_same_genes(labelled):
     again = pickle.loads(pickle.dumps(scores))
     np.testing.assert_array_equal(again.select().indices, scores.select().indices)
     assert [again, scores].index(scores) == 1
+
+
+def test_true_stored_twice_is_true(backend):
+    X = sparse.csr_array((np.ones(4, dtype=bool), [0, 0, 0, 0], [0, 2, 3, 4, 4]), shape=(4, 1))
+    assert_scores(all_scores(X, list("aabb"), backend), X.toarray(), list("aabb"))

@@ -58,6 +58,11 @@ class DenseSource(_InMemory):
 class SparseSource(_InMemory):
     sparse = True
 
+    def __init__(self, block: Sparse, boolean: bool = False) -> None:
+        """`boolean` says that the values, held as bytes, are True and False."""
+        super().__init__(block)
+        self._boolean = boolean
+
     @property
     def stored(self) -> int:
         return self.block.size
@@ -65,7 +70,7 @@ class SparseSource(_InMemory):
     def opened(self, backend: Backend) -> LocalSource:
         source = super().opened(backend)
         assert isinstance(source, SparseSource)
-        return SparseSource(canonical(source.block, backend))
+        return SparseSource(canonical(source.block, backend, self._boolean))
 
     def read_bytes(self, axis: int) -> int:
         return super().read_bytes(axis) + (axis != self.major) * (self.dtype.itemsize + 4)
@@ -112,7 +117,7 @@ def oriented(block: Sparse, task: Task) -> Sparse:
     return cut(block, slice(0, block.line_length), task.backend)
 
 
-def canonical(block: Sparse, backend: Backend) -> Sparse:
+def canonical(block: Sparse, backend: Backend, boolean: bool = False) -> Sparse:
     """Check the structure. A matrix with unsorted or repeated indices is copied and put in order."""
     indptr = block.indptr
     sound = len(indptr) == block.n_lines + 1 and len(block.indices) == block.size
@@ -134,7 +139,8 @@ def canonical(block: Sparse, backend: Backend) -> Sparse:
         from scipy.sparse import csr_matrix
     else:
         from cupyx.scipy.sparse import csr_matrix
-    parts = for_kernels(block).data, block.indices, indptr
+    data = for_kernels(block).data
+    parts = data.view(bool) if boolean else data, block.indices, indptr  # True stored twice is True, not 2
     ordered = csr_matrix(parts, shape=(block.n_lines, block.line_length), copy=True)
     ordered.sum_duplicates()
-    return block.holding(ordered.data, ordered.indices, ordered.indptr)
+    return block.holding(ordered.data.view(data.dtype), ordered.indices, ordered.indptr)

@@ -120,9 +120,8 @@ def _from_sparse(X: Any) -> Source:
     if X.indices.dtype.kind != "i" or X.indptr.dtype.kind != "i":
         raise ValueError("The sparse matrix is corrupt: its indices and indptr must be signed integers.")
     data = X.data.view(np.uint8) if X.dtype == bool else X.data
-    return SparseSource(
-        Sparse(data, X.indices, X.indptr, (int(X.shape[0]), int(X.shape[1])), X.format == "csc")
-    )
+    block = Sparse(data, X.indices, X.indptr, (int(X.shape[0]), int(X.shape[1])), X.format == "csc")
+    return SparseSource(block, X.dtype == bool)
 
 
 def _from_frame(frame: Any, named: list[str]) -> Data:
