@@ -12,7 +12,7 @@ from gpusel.classify.estimator import Estimator
 from gpusel.classify.model import checked_log_joint
 from gpusel.engine.prepare import Preparation, checked_ranges, prepare
 from gpusel.engine.statistics import Need, collect
-from gpusel.inputs.labels import as_labels, unsortable
+from gpusel.inputs.labels import as_labels, per_sample, unsortable
 from gpusel_kernels.arrays import Array, to_host
 from gpusel_kernels.groups import Groups
 
@@ -115,5 +115,13 @@ class RegionNB(ClassifierMixin, Estimator):
         return self.classes_[codes]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`."""
-        return super().score(X, to_host(y), to_host(sample_weight))
+        """The accuracy of `predict`. Samples with a missing label are left out."""
+        import pandas as pd
+        from sklearn.metrics import accuracy_score
+
+        data = self._data(X)[1]
+        labels = pd.Series(list(per_sample(self._labels(y, data), data)), dtype=object)
+        known = labels.notna().to_numpy()
+        weights = None if sample_weight is None else np.asarray(to_host(sample_weight))[known]
+        truth = labels[known].infer_objects().to_numpy()
+        return float(accuracy_score(truth, self.predict(X)[known], sample_weight=weights))

@@ -214,3 +214,12 @@ def test_dates_keep_their_time_zone_and_mixed_labels_are_refused():
     assert gpusel.RegionNB().fit(X, days).classes_.tolist() == sorted(days.unique())
     with pytest.raises(TypeError, match="Make them all text"):
         gpusel.RegionNB().fit(X, [[1, "a", "b"][c] for c in y])
+
+
+@pytest.mark.parametrize("names", [[1, 2, None], ["a", "b", np.nan]])
+def test_accuracy_leaves_out_samples_without_a_label(names):
+    X, y = counts()
+    X, labels, weights = X[:, :2], [names[c] for c in y], np.arange(len(y))
+    model = gpusel.RegionNB().fit(X, labels)
+    right = model.predict(X[y < 2]) == [names[c] for c in y[y < 2]]
+    assert model.score(X, labels, weights) == pytest.approx(np.average(right, weights=weights[y < 2]))
