@@ -61,7 +61,7 @@ def check_direction(direction: str) -> None:
 
 
 class LoadingScores(Scores):
-    """Keeps a view of X, which choosing k reads again."""
+    """Keeps a view of X, which choosing k reads again. A pickle or a deep copy therefore holds X."""
 
     def __init__(
         self,
