@@ -35,7 +35,8 @@ def draw(rng, choices):
 
 def draw_case(rng, backend, dtype):
     """Tall enough, at times, that a small memory_limit cuts it into several blocks."""
-    n, p, m = draw(rng, [4, 9, 70, 1500]), draw(rng, [1, 3, 19]), draw(rng, [2, 3, 4])
+    n, p = draw(rng, [(4, 19), (9, 1), (9, 19), (70, 3), (70, 19), (900, 24), (900, 24), (1500, 19)])
+    m = draw(rng, [2, 3, 4])
     y = rng.permutation(np.r_[np.arange(m), rng.integers(0, m, n - m)]).astype(float)
     normalize = draw(rng, [None, None, "log"])
     X = rng.gamma(2, 2, (n, p)) + 3 * (y[:, None] == np.arange(p) % (2 * m))
@@ -57,7 +58,7 @@ def draw_case(rng, backend, dtype):
         "missing": missing,
         "mask": draw(rng, [None, rng.random(p) < 0.8]),
         "min_samples": draw(rng, [0, 0, 2, n // 3]),
-        "memory_limit": draw(rng, [None, "150kB", "400kB"]),
+        "memory_limit": draw(rng, [None, "120kB", "120kB", "300kB"]),
         "n_threads": draw(rng, [1, 2, 5]),
     }
     return Case(X, y, options)
