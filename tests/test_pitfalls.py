@@ -199,3 +199,11 @@ def test_import_and_a_small_job_load_nothing_heavy():
     assert run_python(code, [Path(module.__file__).parents[1] for module in (gpusel, gpusel_kernels)]) == [
         "numpy"
     ]
+
+
+def test_perfect_markers_tie_under_euclidean_and_go_by_their_gap(backend):
+    y = np.array([0, 1, 0, 0, 1, 1])
+    X = y[:, None] * np.log(np.arange(2, 42))
+    scores = gpusel.score(X, y, methods="euclidean", backend=backend)
+    assert not scores["euclidean"][1].any()
+    assert scores.select(k=40).indices.tolist() == list(range(39, -1, -1))

@@ -55,7 +55,8 @@ def euclidean(t: Terms) -> list[Array]:
         squared = total * -2
         squared += squares
         squared += size
-        distance = t.xp.sqrt(t.xp.maximum(squared, 0, out=squared), out=squared)
+        squared *= squared > 1e-14 * size  # else the root of a rounding error would order perfect markers
+        distance = t.xp.sqrt(squared, out=squared)
         scores.append(t.xp.negative(distance, out=distance))
     return scores
 
