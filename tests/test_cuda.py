@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,14 @@ def test_normalised_ranks_do_not_depend_on_the_last_bit_of_the_gpus_logarithm(em
         gpusel.score(X, y, methods="spearman", normalize="log", backend=b) for b in ("cuda", "numpy")
     )
     np.testing.assert_array_equal(ours["spearman"], expected["spearman"])
+
+
+def test_auto_starts_cuda_only_for_large_heavy_jobs(gpu, monkeypatch):
+    from gpusel.engine.backends import choose_backend
+
+    monkeypatch.delitem(sys.modules, "gpusel_kernels.cuda", raising=False)
+    jobs = [(10**10, 1), (10**10, 15), (10**8, 15)]
+    assert [choose_backend(n_threads=16, values=n, effort=e).name for n, e in jobs] == ["cpu", "cuda", "cpu"]
 
 
 def test_cuda_without_a_device_says_what_to_install(emulated):

@@ -25,8 +25,8 @@ _SMALL = 2**25
 _WORTH_NUMBA = 3e8
 """The work at which the `cpu` backend wins back the time that numba takes to load."""
 _WORTH_NUMBA_AGAIN = 5e5
-_WORTH_CUDA = 2e10
-"""The work at which a GPU wins back the time that CUDA takes to start."""
+_WORTH_CUDA = 4e8
+"""The work for each CPU thread at which a GPU wins back the time that CUDA takes to start."""
 _WORTH_UPLOAD = 4
 """The work for each stored value at which a GPU wins back the transfer."""
 
@@ -119,7 +119,7 @@ def _first_line(error: Exception) -> str:
 _sizeable_calls = 0
 
 
-def _fastest(values: int, effort: float) -> str:
+def _fastest(values: int, effort: float, threads: int) -> str:
     """A first call pays for loading numba or CUDA. A process that calls again is likely to go on calling."""
     global _sizeable_calls
     work = values * effort
@@ -127,7 +127,7 @@ def _fastest(values: int, effort: float) -> str:
     started = "gpusel_kernels.cuda" in sys.modules
     if (
         effort >= _WORTH_UPLOAD
-        and work >= _WORTH_CUDA / (100 if started else 1)
+        and work >= threads * _WORTH_CUDA / (100 if started else 1)
         and not why_unavailable("cuda")
     ):
         return "cuda"
@@ -154,7 +154,7 @@ def choose_backend(
     threads = available_threads() if n_threads in (None, -1) else whole_number("n_threads", n_threads, 1, 256)
     limit = None if memory_limit is None else parse_size(memory_limit)
     if name == "auto":
-        name = "cuda" if home is not None or devices is not None else _fastest(values, effort)
+        name = "cuda" if home is not None or devices is not None else _fastest(values, effort, threads)
     if reason := why_unavailable(name):
         raise ValueError(f"The {name} backend is unavailable: {reason}.")
     if name == "cuda":

@@ -50,19 +50,19 @@ class Uploader:
 
     def copy(self, target: Array, values: Array) -> None:
         """Fill a contiguous 1-D device array with `values`, in C order."""
-        parallel(self._send, self._pieces(target, values), self._threads)
+        pieces = self._pieces(values, 0, self._size // target.itemsize)
+        parallel(lambda piece: self._send(target, *piece), pieces, self._threads)
 
-    def _pieces(self, target: Array, values: Array) -> Iterator[tuple[Array, Array]]:
+    def _pieces(self, values: Array, start: int, most: int) -> Iterator[tuple[Array, int]]:
+        """Runs of at most `most` values, each with its position in the target."""
         lines = values.reshape(-1) if values.flags.c_contiguous else values
         width = lines[:1].size
-        for span in spans(len(lines), self._size // max(width * target.itemsize, 1)):
-            part = target[span.start * width : span.stop * width]
-            yield from (
-                [(part, lines[span])] if part.nbytes <= self._size else self._pieces(part, lines[span.start])
-            )
+        for span in spans(len(lines), most // max(width, 1)):
+            at = start + span.start * width
+            yield from [(lines[span], at)] if width <= most else self._pieces(lines[span.start], at, most)
 
-    def _send(self, piece: tuple[Array, Array]) -> None:
-        target, values = piece
+    def _send(self, whole: Array, values: Array, start: int) -> None:
+        target = whole[start : start + values.size]
         buffer, stream, sent = self._ring.get()
         try:
             with cupy.cuda.Device(self._device):
