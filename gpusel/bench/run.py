@@ -53,7 +53,7 @@ def agrees(picked: Selection, expected: Selection, X: Any, y: Any) -> bool:
 def measure(
     workload: Workload, backends: Sequence[str], methods: Sequence[str], threads: int, peer_deadline: float
 ) -> Iterator[Row]:
-    """No peer starts later than `peer_deadline` seconds into the run; its row then has no times."""
+    """No peer but scikit-learn starts later than `peer_deadline` seconds in; its row then has no times."""
     start = time.monotonic()
     needed = int(workload.samples * workload.genes * (4 if workload.density == 1 else 16 * workload.density))
     choose_backend("numpy").require(needed, "Making this matrix", "Choose a smaller shape.")
@@ -86,7 +86,7 @@ def measure(
     for name, peer in PEERS.items():
         if not peer.installed or not peer_deadline:
             continue
-        if time.monotonic() - start > peer_deadline:
+        if time.monotonic() - start > peer_deadline and peer.module != "sklearn":
             yield {"backend": "peer", "method": name}
             continue
         call = peer.call(X, y, threads)

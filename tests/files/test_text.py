@@ -36,7 +36,7 @@ SAVED = {
     ),
     "empty column": CLEAN.replace("\n", ",\n").replace("c,\n", "c,comments\n"),
     "nameless empty row": CLEAN + ",NA,NA,\n",
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
@@ -102,7 +102,7 @@ def test_a_bad_line_is_named(write, route, monkeypatch, last, message, head):
         (CLEAN.replace("007", "é").encode("latin-1"), "UTF-8"),
         (",a,b\nx,1,2\ny,3,4\n", "--genes-in"),
         ("p,1,2\nq,3,4\n", "names or values"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
     ],
 )
 def test_ambiguous_or_bad_text_is_refused(write, content, message):
