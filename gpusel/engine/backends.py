@@ -18,6 +18,8 @@ from gpusel_kernels.threads import available_threads
 BACKENDS = ("cuda", "cpu", "numpy")
 _HOST_BLOCK = 2**28
 _DEVICE_BLOCK = 2**33
+_THREAD_BYTES = 2**23
+"""The memory limit that each thread calls for, as it has scratch space of its own."""
 _SMALL = 2**25
 """Bytes that are taken without asking how many are free."""
 
@@ -153,6 +155,8 @@ def choose_backend(
     one_of("backend", name, ("auto", *BACKENDS))
     threads = available_threads() if n_threads in (None, -1) else whole_number("n_threads", n_threads, 1, 256)
     limit = None if memory_limit is None else parse_size(memory_limit)
+    if limit is not None:
+        threads = min(threads, max(limit // _THREAD_BYTES, 2))
     if name == "auto":
         name = "cuda" if home is not None or devices is not None else _fastest(values, effort, threads)
     if reason := why_unavailable(name):

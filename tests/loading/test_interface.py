@@ -113,7 +113,7 @@ def test_no_dense_copy_is_made(layout, shape):
     matrix = LAYOUTS[layout](np.random.default_rng(0).poisson(0.1, shape).astype(np.float32))
     gpusel.select(X, backend="numpy")
     tracemalloc.start()
-    gpusel.select(matrix, k=5, backend="numpy", memory_limit="8MB")
+    gpusel.select(matrix, k=5, backend="numpy", memory_limit="8MB", n_threads=16)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 2_000_000
