@@ -4,6 +4,8 @@ import importlib
 import inspect
 import re
 import sys
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,36 +27,58 @@ def declared_kernels():
     return set(re.findall(r"@rawkernel\(\)\s+def (\w+)", sources))
 
 
-def run_every_kernel():
+def run_layouts(dtype, n_regions=5):
     X, y = counts(3000, 130)
     y = np.where(np.arange(3000) % 7, y, np.nan)
-    for dtype in np.float32, np.float64, np.int32:
-        options = {"n_regions": 64 if dtype == np.float64 else 5}
-        expected = all_scores(X, y, backend="numpy", **options)
-        for container in LAYOUTS.values():
-            assert_same(all_scores(container(X.astype(dtype)), y, backend="cuda", **options), expected)
-    expected = all_scores(X, y, backend="numpy", normalize="log")
-    assert_same(all_scores(DEVICE["cupy csr"](X), y, normalize="log", memory_limit="2MB"), expected)
-    assert_same(all_scores(X, y, backend="cuda", normalize="log", memory_limit="1MB"), expected)
-    cells = LAYOUTS["csr"](counts(2000, 2000)[0] > 6).astype(np.float32)
-    ours, expected = (gpusel.score(cells, n_components=3, backend=name) for name in ("cuda", "numpy"))
-    np.testing.assert_allclose(ours["pca_loading"], expected["pca_loading"], atol=1e-6)
+    expected = all_scores(X, y, backend="numpy", n_regions=n_regions)
+    for container in LAYOUTS.values():
+        assert_same(all_scores(container(X.astype(dtype)), y, backend="cuda", n_regions=n_regions), expected)
 
 
-def test_every_kernel(gpu):
+def run_cuts():
+    X, y = counts(1000, 130)
+    options = {"methods": "spearman", "normalize": "log"}
+    ours = gpusel.score(DEVICE["cupy csr"](X), y, memory_limit="12MB", **options)
+    assert_same(ours, gpusel.score(X, y, backend="numpy", **options))
+
+
+def run_products():
+    import cupy
+
+    from gpusel_kernels.blocks import Sparse
+    from gpusel_kernels.cuda import multiply
+
+    X = LAYOUTS["csr"](counts(900, 130)[0])
+    block = Sparse(*map(cupy.asarray, (X.data, X.indices, X.indptr)), X.shape, by_gene=False)
+    for ours, theirs in (block, X), (block.T, X.T):
+        vectors, out = np.random.default_rng(0).random((ours.shape[1], 16)), cupy.zeros((ours.shape[0], 16))
+        multiply(ours, cupy.asarray(vectors), out, 1)
+        np.testing.assert_allclose(out.get(), theirs @ vectors)
+
+
+# Between them these launch every kernel. They avoid cuSOLVER and many small blocks, to be quick to sanitize.
+RUNS = {
+    "float32": partial(run_layouts, np.float32),
+    "float64": partial(run_layouts, np.float64, 64),
+    "int32": partial(run_layouts, np.int32),
+    "cuts": run_cuts,
+    "products": run_products,
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_every_kernel(gpu, name):
     """This is what `.ci/gpu` runs under compute-sanitizer, which needs allocations of the exact size."""
     import cupy
 
-    if emulator.unavailable():
-        with cupy.cuda.using_allocator(None):
-            run_every_kernel()
-    else:
-        run_every_kernel()
+    with cupy.cuda.using_allocator(None) if emulator.unavailable() else nullcontext():
+        RUNS[name]()
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_every_kernel_compiles_without_spills(emulated, architecture):
-    run_every_kernel()
+    for run in RUNS.values():
+        run()
     assert {kernel.name for kernel in emulated.specialisations} == declared_kernels()
     for kernel in emulated.specialisations:
         report = emulator.compile_report(kernel, architecture)
