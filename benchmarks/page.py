@@ -95,13 +95,15 @@ def _misses(sections):
 def _chart(rows, path):
     figure = Figure(figsize=(9, 0.26 * len(rows) + 0.9), layout="constrained")
     axes, places = figure.add_subplot(), range(len(rows))
-    bars = axes.barh(
+    axes.barh(
         places, [row.value for row in rows], color=["#2a78b5" if row.met else "#d9822b" for row in rows]
     )
-    axes.bar_label(bars, [f" {row.value:.1f}x {row.against}".replace("`", "") for row in rows], fontsize=8)
+    for place, row in enumerate(rows):
+        label = f"  {_number(row.value)}x {row.against}".replace("`", "")
+        axes.text(max(row.value, row.target), place, label, fontsize=8, va="center")
     axes.plot([row.target for row in rows], places, "k|", markersize=13, label="target")
     axes.set_yticks(places, [re.sub(r"`| \(.*\)", "", row.job) for row in rows], fontsize=8)
-    axes.set(xscale="log", xlim=(0.7, 40 * max(row.value for row in rows)), ylim=(len(rows) - 0.4, -0.6))
+    axes.set(xscale="log", xlim=(0.7, 8 * max(row.value for row in rows)), ylim=(len(rows) - 0.4, -0.6))
     axes.set_xlabel("times faster than the peer (orange: a miss)")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.spines[["top", "right"]].set_visible(False)
@@ -135,6 +137,7 @@ def write(sections, gpu, folder):
         *(f"### {section['title']}\n\n{_table(section['rows'])}\n" for section in sections.values()),
     ]
     (folder / "speed.md").write_text("\n".join(parts), encoding="utf-8")
-    races = [*sections["all_threads"]["rows"], *sections["pca"]["rows"]]
+    races = [*sections["all_threads"]["rows"]]
+    races += [row._replace(job=f"pca_loading: {row.job}") for row in sections["pca"]["rows"]]
     races += [row._replace(job=f"GPU: {row.job}") for row in against_plain]
     _chart([row for row in races if row.sense == ">=" and "further" not in row.job], folder / "speed.svg")
