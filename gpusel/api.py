@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.checks import one_of, whole_number
+from gpusel.checks import checked_min_samples, checked_regions, one_of
 from gpusel.engine.prepare import Preparation, prepare
 from gpusel.engine.statistics import collect
 from gpusel.engine.view import open_view
@@ -184,8 +184,8 @@ def score(
     methods = list(methods) if isinstance(methods, Iterator) else methods
     y = _own_labels(X, y, methods, n_components)
     names = _methods(methods, y, n_components=n_components)
-    n_regions = whole_number("n_regions", n_regions, 2, 64)
-    least = 0 if min_samples is None else whole_number("min_samples", min_samples, 0)
+    n_regions = checked_regions(n_regions)
+    least = checked_min_samples(min_samples)
     how = Preparation(normalize, target_sum, missing)
     data = as_data(X, y, layer, use_raw, gene_symbols)
     if y is None:
@@ -236,7 +236,7 @@ def _loadings(
     size: Size | None = None,
 ) -> LoadingScores:
     check_components(n_components)
-    least = None if min_samples is None else whole_number("min_samples", min_samples, 0)
+    least = None if min_samples is None else checked_min_samples(min_samples)
     allowed, source = as_mask(mask, data), data.matrix.source
     if source.shape[0] < 3:
         raise ValueError(f"{METHOD} needs at least 3 samples (rows), and X has {source.shape[0]}.")

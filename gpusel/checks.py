@@ -27,3 +27,11 @@ def whole_number(name: str, value: Any, least: int, most: int | None = None) -> 
         allowed = f"at least {least}" if most is None else f"from {least} to {most}"
         raise ValueError(f"{name} must be {allowed}, not {value}.")
     return int(value)
+
+
+def checked_regions(n_regions: Any) -> int:
+    return whole_number("n_regions", n_regions, 2, 64)
+
+
+def checked_min_samples(min_samples: Any) -> int:
+    return 0 if min_samples is None else whole_number("min_samples", min_samples, 0)

@@ -92,7 +92,7 @@ def fit_bayes(prepared: Prepared, stats: Statistics, genes: Array, alpha: float)
     """Read the classifier for these genes off statistics that have region counts. X is not touched."""
     assert stats.above is not None
     columns = np.unique(genes)
-    columns = columns[((prepared.low < prepared.high) & ~prepared.dropped)[columns]]
+    columns = columns[prepared.varying[columns]]
     with beside(stats.above):
         above = to_host(stats.above.take(namespace(stats.above).asarray(columns), axis=2)).T
     sizes = prepared.groups.sizes

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.checks import one_of, whole_number
+from gpusel.checks import checked_min_samples, checked_regions, one_of, whole_number
 from gpusel.classify.bayes import smoothing
 from gpusel.classify.evaluation import Evaluation
 from gpusel.classify.fold import Plan, run_split
@@ -103,8 +103,8 @@ def evaluate(
         )
     names = method_names(DEFAULT_METHOD if methods is None else methods)
     one_of("direction", direction, DIRECTIONS)
-    n_regions = whole_number("n_regions", n_regions, 2, 64)
-    least = 0 if min_samples is None else whole_number("min_samples", min_samples, 0)
+    n_regions = checked_regions(n_regions)
+    least = checked_min_samples(min_samples)
     repeats = whole_number("repeats", repeats, 1)
     seed = whole_number("random_state", random_state, 0, 2**32 - 1)
     how = Preparation(normalize, target_sum, missing)

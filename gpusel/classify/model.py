@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.checks import one_of, whole_number
+from gpusel.checks import checked_min_samples, checked_regions, one_of
 from gpusel.classify.bayes import Bayes, fit_bayes, smoothing
 from gpusel.classify.likelihood import log_joints
 from gpusel.engine.passes import CountsJob
@@ -64,8 +64,8 @@ def train(
     """Pick genes and fit naive Bayes on them, from the same statistics."""
     one_of("method", method, METHODS)
     one_of("direction", direction, DIRECTIONS)
-    alpha = smoothing(alpha, whole_number("n_regions", n_regions, 2, 64))
-    least = 0 if min_samples is None else whole_number("min_samples", min_samples, 0)
+    alpha = smoothing(alpha, checked_regions(n_regions))
+    least = checked_min_samples(min_samples)
     how, need = Preparation(normalize, target_sum, missing), needs([method], least) | Need.REGIONS
     data = as_data(X, y)
     labels = as_labels(y, data)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from gpusel.checks import whole_number
+from gpusel.checks import checked_regions
 from gpusel.classify.bayes import fit_bayes, log_posterior, smoothing
 from gpusel.classify.estimator import Estimator
 from gpusel.classify.model import checked_log_joint
@@ -72,7 +72,7 @@ class RegionNB(ClassifierMixin, Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Count each class's samples in each region. Samples with a missing label are left out."""
-        alpha = smoothing(self.alpha, whole_number("n_regions", self.n_regions, 2, 64))
+        alpha = smoothing(self.alpha, checked_regions(self.n_regions))
         how = Preparation(self.normalize, self.target_sum, self.missing)
         _, data = self._data(X, fitting=True)
         labels = as_labels(self._labels(y, data), data)

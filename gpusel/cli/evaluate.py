@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import gpusel
 from gpusel.checks import one_of
-from gpusel.cli.options import Input, Resources, Values, option, whole_numbers
+from gpusel.cli.options import Direction, Input, Resources, Values, option, whole_numbers
 from gpusel.cli.output import TABLE_FORMATS, check_targets, deliver, say
 from gpusel.cli.products import Report, report_target, write_report
 from gpusel.cli.reading import opened, say_classes, say_preparation
@@ -35,7 +35,7 @@ def evaluate(
         str, option("Methods as for select, or all.", "--methods", "--method", "-m", metavar="A,B,...")
     ] = "balanced_region",
     k: Annotated[str | None, option("Gene counts; by default 10 a class.", "-k", metavar="N,N,...")] = None,
-    direction: Annotated[str, option("Prefer genes that go this way.", metavar="both|up|down")] = "both",
+    direction: Direction = "both",
     classifier: Annotated[
         str, option("bayes, or one of scikit-learn's: logistic, svm, knn or forest.", metavar="NAME")
     ] = "bayes",

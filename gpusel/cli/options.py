@@ -16,6 +16,9 @@ def option(help: str, *names: str, panel: str | None = None, metavar: str | None
     return typer.Option(*names, help=help, rich_help_panel=panel, metavar=metavar)
 
 
+Direction = Annotated[str, option("Prefer genes that go this way.", metavar="both|up|down")]
+
+
 @dataclass
 class Input:
     file: Annotated[Path | None, typer.Argument(help="The expression matrix.", metavar="FILE")] = None

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import gpusel
-from gpusel.cli.options import Input, Resources, Values, option
+from gpusel.cli.options import Direction, Input, Resources, Values, option
 from gpusel.cli.output import TABLE_FORMATS, check_targets, deliver, say
 from gpusel.cli.products import (
     MATRIX_FORMATS,
@@ -33,7 +33,7 @@ def select(
         ),
     ] = None,
     k: Annotated[int | None, option("How many genes; by default 10 a class.", "-k", metavar="N")] = None,
-    direction: Annotated[str, option("Prefer genes that go this way.", metavar="both|up|down")] = "both",
+    direction: Direction = "both",
     omega: Annotated[
         float | None, option("For pca_loading, 0 to 1: higher keeps more genes. Default 0.5.", metavar="W")
     ] = None,

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from gpusel.cli.options import Input, Resources, Values, option
+from gpusel.cli.options import Direction, Input, Resources, Values, option
 from gpusel.cli.output import check_targets, deliver, say
 from gpusel.cli.reading import opened, say_classes, say_preparation, training
 
@@ -17,7 +17,7 @@ def train(
         str, option("A method with labels, as for select.", "--method", "-m", metavar="NAME")
     ] = "balanced_region",
     k: Annotated[int | None, option("How many genes; by default 10 a class.", "-k", metavar="N")] = None,
-    direction: Annotated[str, option("Prefer genes that go this way.", metavar="both|up|down")] = "both",
+    direction: Direction = "both",
     alpha: Annotated[float | None, option("Smoothing; by default 1/regions.", metavar="A")] = None,
     all_samples: Annotated[bool, option("Ignore the file's train/test split.", "--all-samples")] = False,
 ) -> None:

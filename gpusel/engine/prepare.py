@@ -61,6 +61,11 @@ class Prepared:
         """The point of each gene's range nearest zero, about which sums are taken."""
         return np.clip(0.0, self.low, self.high)
 
+    @property
+    def varying(self) -> Array:
+        """The genes that are neither constant nor dropped."""
+        return (self.low < self.high) & ~self.dropped
+
     def settings(self) -> dict[str, object]:
         """What was done to the values, for a result to record."""
         return {

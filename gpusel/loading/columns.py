@@ -117,7 +117,7 @@ class Moments:
             view, stats = view.then(Rescale(boost)), stats.boosted()
         sums, squares, nonzero = (to_host(a)[0] for a in (stats.sums, stats.squares, stats.nonzero))
         offset = sums / stats.n
-        varying = (prepared.low < prepared.high) & ~prepared.dropped
+        varying = prepared.varying
         lengths = np.sqrt(np.where(varying, squares - sums * offset, 0))
         scale = np.divide(1, lengths, out=np.zeros_like(lengths), where=varying)
         return cls(Columns(view, Scaling(prepared.shift * boost, offset, scale)), lengths / boost, nonzero)

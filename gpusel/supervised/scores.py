@@ -73,7 +73,7 @@ class ClassScores(Scores):
         backend = prepared.view.backend
         self._lists = apply_formulas(stats, methods, backend)
         self._stats = Statistics(stats.n, stats.sizes, stats.low, stats.span, stats.shift, stats.sums)
-        self._varying = prepared.low < prepared.high
+        self._varying = prepared.varying
         self.classes = classes
         allowed = mask & ~prepared.dropped
         if min_samples:
