@@ -118,7 +118,7 @@ def _classifier(name: str) -> Any:
 
 
 def _column(data: Dataset, name: str) -> Any:
-    from gpusel.files.labels import named
+    from gpusel.files.labels.choosing import named
 
     return data.annotations[named(data.annotations, name)]
 

@@ -64,7 +64,7 @@ def _on_cluster(X: Any, client: Any, memory_limit: str | None) -> Any:
     from gpusel.engine.memory import parse_size
     from gpusel.engine.source import LocalSource
     from gpusel.engine.to_dask import to_dask
-    from gpusel.files.arrays import backed
+    from gpusel.files.formats.arrays import backed
     from gpusel.inputs.matrix import as_source
 
     source = backed(Path(str(X.filename)), X.strides) if isinstance(X, np.memmap) else as_source(X)

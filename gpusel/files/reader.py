@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from gpusel.files import workbook
 from gpusel.files.dataset import Dataset
 from gpusel.files.source import extension, reading
+from gpusel.files.tables import workbook
 
 if TYPE_CHECKING:
-    from gpusel.files.sheet import Sheet
+    from gpusel.files.labels.sheet import Sheet
 
 # The module that reads each extension; each has `read(path, request)`. Anything else is a text table.
 FORMATS = {
@@ -92,8 +92,8 @@ def read(
         If a file cannot be opened.
     """
     from gpusel.engine.memory import parse_size
+    from gpusel.files.labels.sheet import read_sheet
     from gpusel.files.request import Request
-    from gpusel.files.sheet import read_sheet
 
     for name, value in (("path", path), ("labels", "" if labels is None else labels)):
         if not isinstance(value, str | os.PathLike):
@@ -123,7 +123,7 @@ def read(
     )
     with reading(path):
         path.stat()
-        data = importlib.import_module(f"gpusel.files.{module}").read(path, request)
+        data = importlib.import_module(f"gpusel.files.formats.{module}").read(path, request)
         _check(data)
     with reading(labels or path):
         return _labelled(data, sheet, label_column)
@@ -146,22 +146,22 @@ def _check(data: Dataset) -> None:
 
 
 def _labelled(data: Dataset, sheet: "Sheet | None", label_column: str | Literal[False] | None) -> Dataset:
-    from gpusel.files import labels
-    from gpusel.files.sheet import match
+    from gpusel.files.labels import choosing
+    from gpusel.files.labels.sheet import match
 
     matched, notes = match(sheet, data.samples, data.X.shape[0]) if sheet else ({}, [])
-    columns = {name: labels.typed(column) for name, column in (data.annotations | matched).items()}
-    data = labels.without_copies(data, matched)
+    columns = {name: choosing.typed(column) for name, column in (data.annotations | matched).items()}
+    data = choosing.without_copies(data, matched)
     y, name = None, None
     if label_column:
-        name = labels.named(columns, label_column)
+        name = choosing.named(columns, label_column)
     elif label_column is None and data.y is not None and not sheet:
-        y = labels.typed(data.y)
+        y = choosing.typed(data.y)
     elif label_column is None:
-        name = labels.obvious({key: columns[key] for key in matched or columns}, required=bool(sheet))
+        name = choosing.obvious({key: columns[key] for key in matched or columns}, required=bool(sheet))
         if name is not None and len(matched) != 1:
             notes.append(f"Labels are from {name!r}.")
     if name is not None:
         y = columns[name]
-        notes += labels.check_spelling(y)
+        notes += choosing.check_spelling(y)
     return replace(data, y=y, annotations=columns, notes=(*data.notes, *notes))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from gpusel.files.sheet import Sheet
+from gpusel.files.labels.sheet import Sheet
 
 ASK_ORIENTATION = (
     "cannot tell whether genes are rows or columns; say which with --genes-in rows|columns (genes_in=)"

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpusel.files import cells, read, tall, text
+from gpusel.files import read
+from gpusel.files.tables import fast_parsing, parsing, text
 
 CLEAN = "gene,a,b,c\n007,1.5,2,3\nSEPT2,4,,6.25\nNA,7,8,NA\nSEPT2,0.1,-1e-300,12\n"
 X = np.array([[1.5, 2, 3], [4, np.nan, 6.25], [7, 8, np.nan], [0.1, -1e-300, 12]]).T
@@ -43,10 +44,10 @@ SAVED = {
 @pytest.fixture(params=["one block", "many blocks", "polars"])
 def route(request, monkeypatch):
     if request.param == "many blocks":
-        monkeypatch.setattr(cells, "BLOCK_BYTES", 8)
+        monkeypatch.setattr(parsing, "BLOCK_BYTES", 8)
     if request.param == "polars":
         pytest.importorskip("polars")
-        monkeypatch.setattr(tall, "MIN_BYTES", 0)
+        monkeypatch.setattr(fast_parsing, "MIN_BYTES", 0)
     return request.param
 
 
@@ -67,7 +68,7 @@ def test_round_trip_is_exact(tmp_path, route, seed, monkeypatch):
     frame = pd.DataFrame(values).rename(index="r{}".format, columns="c{}".format)
     frame.to_csv(tmp_path / "x.txt", sep=",\t;"[seed % 3], na_rep=["", "NA"][seed % 2])
     if route == "polars":
-        monkeypatch.delattr(cells, "parse")
+        monkeypatch.delattr(parsing, "parse")
     data = read(tmp_path / "x.txt", genes_in="columns")
     assert_array_equal(data.X, values)
     assert list(data.samples) == list(frame.index)

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusel.files import names, workbook
-from gpusel.files.layout import find_layout, is_filler, lines, records, with_newlines
+from gpusel.files import names
 from gpusel.files.source import Bytes, contents, extension
+from gpusel.files.tables import workbook
+from gpusel.files.tables.layout import find_layout, is_filler, lines, records, with_newlines
 
-Columns = dict[str, NDArray[Any]]
+SampleColumns = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def _cls_labels(data: Bytes) -> list[str]:
     return [named[label] for label in labels]
 
 
-def match(sheet: Sheet, samples: NDArray[Any] | None, count: int) -> tuple[Columns, list[str]]:
+def match(sheet: Sheet, samples: NDArray[Any] | None, count: int) -> tuple[SampleColumns, list[str]]:
     """The sheet's columns in the order of the samples, and notes on the match."""
     if samples is not None and len(set(samples)) > 2:
         across, down = sheet.rows[0], [row[0] for row in sheet.rows]
@@ -169,8 +170,8 @@ def _positions(samples: NDArray[Any], keys: list[str]) -> NDArray[np.intp]:
     return where
 
 
-def _columns(header: list[str] | None, rows: list[list[Any]], skip: int = -1) -> Columns:
-    columns: Columns = {}
+def _columns(header: list[str] | None, rows: list[list[Any]], skip: int = -1) -> SampleColumns:
+    columns: SampleColumns = {}
     for i, cells in enumerate(zip(*rows, strict=True)):
         if i != skip:
             name = header[i] if header and header[i] else f"column {i + 1}"

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusel.files import names
-from gpusel.files.cells import NUMBER
 from gpusel.files.dataset import Dataset
-from gpusel.files.sheet import Columns
+from gpusel.files.labels.sheet import SampleColumns
+from gpusel.files.tables.parsing import NUMBER
 
 # Fewer than for values: "-" and "null" are real classes of receptor status and genotype.
 _NO_LABEL = {"", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "<NA>", "?"}
@@ -33,7 +33,7 @@ def typed(column: NDArray[Any]) -> NDArray[Any]:
     return np.array(cells, object if mixed else None)
 
 
-def named(columns: Columns, name: str) -> str:
+def named(columns: SampleColumns, name: str) -> str:
     """The column that the caller named."""
     if (found := names.find_column(name, columns)) is not None:
         return found
@@ -45,7 +45,7 @@ def named(columns: Columns, name: str) -> str:
     raise ValueError(f"it has no label column {name!r}{near}; choose among {_describe(columns)}")
 
 
-def obvious(columns: Columns, required: bool) -> str | None:
+def obvious(columns: SampleColumns, required: bool) -> str | None:
     """The only column that can be meant, or None if none holds classes and none is `required`."""
     if required and len(columns) == 1:
         return next(iter(columns))
@@ -63,7 +63,7 @@ def obvious(columns: Columns, required: bool) -> str | None:
     raise ValueError(f"it is not clear which column has the labels; {_ASK}: {_describe(shown)}")
 
 
-def without_copies(data: Dataset, sheet: Columns) -> Dataset:
+def without_copies(data: Dataset, sheet: SampleColumns) -> Dataset:
     """The data without "genes" that have the name and the values of a column of the sheet."""
     if not sheet or data.genes is None or not isinstance(data.X, np.ndarray):
         return data
@@ -109,7 +109,7 @@ def _holds_classes(column: NDArray[Any]) -> bool:
     return not numbers or bool(names.looks_like(list(classes), r"-?\d+(\.0)?").all() and len(classes) <= 100)
 
 
-def _describe(columns: Columns) -> str:
+def _describe(columns: SampleColumns) -> str:
     shown = [
         f"{name!r} ({names.listing(_classes(column), 4)})" for name, column in list(columns.items())[:15]
     ]

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusel.files import backing, names
+from gpusel.files import names
 from gpusel.files.dataset import Dataset
+from gpusel.files.formats import backing
 from gpusel.files.request import Request
 from gpusel.files.source import optional
-from gpusel.files.table import pick_symbols
+from gpusel.files.tables.axes import pick_symbols
 
 
 def read(path: Path, request: Request) -> Dataset:

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from gpusel.files import geo
 from gpusel.files.dataset import Dataset
-from gpusel.files.layout import with_newlines
+from gpusel.files.formats import geo
 from gpusel.files.request import Request
 from gpusel.files.source import contents
-from gpusel.files.table import to_dataset
-from gpusel.files.text import parse_table
+from gpusel.files.tables.axes import to_dataset
+from gpusel.files.tables.layout import with_newlines
+from gpusel.files.tables.text import parse_table
 
 
 def read(path: Path, request: Request) -> Dataset:

@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gpusel.files import arrays, backing, h5ad, names, tenx
+from gpusel.files import names
 from gpusel.files.dataset import Dataset
+from gpusel.files.formats import arrays, backing, h5ad, tenx
 from gpusel.files.request import Request
 
 

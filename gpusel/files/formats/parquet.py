@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpusel.files.dataset import Dataset
-from gpusel.files.margins import Table
 from gpusel.files.request import Request
-from gpusel.files.table import annotation_columns, refuse_numbers_as_text, to_dataset
+from gpusel.files.tables.axes import annotation_columns, refuse_numbers_as_text, to_dataset
+from gpusel.files.tables.margins import Table
 
 _BATCH = 256  # Columns converted by one call into Arrow.
 

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from gpusel.files import names, workbook
+from gpusel.files import names
 from gpusel.files.dataset import Dataset
 from gpusel.files.request import Request
-from gpusel.files.table import to_dataset
-from gpusel.files.text import parse_table
+from gpusel.files.tables import workbook
+from gpusel.files.tables.axes import to_dataset
+from gpusel.files.tables.text import parse_table
 
 
 def read(path: Path, request: Request) -> Dataset:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusel.files import margins, names
-from gpusel.files.cells import MISSING, NUMBER, not_a_number
+from gpusel.files import names
 from gpusel.files.dataset import Dataset
-from gpusel.files.margins import Table, TextColumns
 from gpusel.files.request import Request
+from gpusel.files.tables import margins
+from gpusel.files.tables.margins import Table, TextColumns
+from gpusel.files.tables.parsing import MISSING, NUMBER, not_a_number
 
 
 def annotation_columns(header: NDArray[Any], request: Request) -> NDArray[np.bool_]:

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpusel.files import names
-from gpusel.files.layout import is_filler, records
 from gpusel.files.source import Bytes
+from gpusel.files.tables.layout import is_filler, records
 
 BLOCK_BYTES = 1 << 20
 MISSING = ["", "NA", "N/A", "#N/A", "NaN", "NULL", "null", "Null", "na", "n/a", "nan", "<NA>", "?", "-", "."]

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusel.files import names
-from gpusel.files.cells import as_index
 from gpusel.files.request import Request
+from gpusel.files.tables.parsing import as_index
 
 TextColumns = list[tuple[str, NDArray[Any]]]
 

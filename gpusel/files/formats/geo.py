@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from gpusel.files.dataset import Dataset
-from gpusel.files.layout import records
+from gpusel.files.labels.sheet import SampleColumns
 from gpusel.files.request import Request
-from gpusel.files.sheet import Columns
 from gpusel.files.source import Bytes
-from gpusel.files.table import to_dataset
-from gpusel.files.text import parse_table
+from gpusel.files.tables.axes import to_dataset
+from gpusel.files.tables.layout import records
+from gpusel.files.tables.text import parse_table
 
 
 def parse(data: Bytes, request: Request) -> Dataset:
@@ -22,7 +22,7 @@ def parse(data: Bytes, request: Request) -> Dataset:
         raise ValueError("this series matrix has no values; use the series' supplementary file of counts")
     table = parse_table(data, request, start=start, end=end, id_columns=1)
     count = table.values.shape[1]
-    columns: Columns = {}
+    columns: SampleColumns = {}
     for row in records(data[:start].decode(errors="replace"), "\t"):
         if not row or not row[0].startswith("!Sample_"):
             continue

@@ -10,16 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpusel.files.cells import Body
+from gpusel.files.tables.parsing import Body
 
 MIN_BYTES = 32 << 20  # Below this, importing polars costs more than it saves.
-MAX_COLUMNS = 5000  # polars pays for each column in each chunk; `cells.parse` does not.
+MAX_COLUMNS = 5000  # polars pays for each column in each chunk; `parsing.parse` does not.
 
 
 def parse(
     body: Body, path: Path | None, numeric: NDArray[np.bool_], missing: list[str]
 ) -> tuple[NDArray[Any], list[Any]] | None:
-    """What `cells.parse` gives, or None if the table is one for `cells.parse` to read or refuse."""
+    """What `parsing.parse` gives, or None if the table is one for `parsing.parse` to read or refuse."""
     if body.end - body.start < MIN_BYTES or len(numeric) > MAX_COLUMNS or not find_spec("polars"):
         return None
     if len(missing) > 1 or not numeric.any():

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gpusel.files import backing, names
+from gpusel.files import names
 from gpusel.files.dataset import Dataset
-from gpusel.files.layout import lines
+from gpusel.files.formats import backing
 from gpusel.files.request import Request
 from gpusel.files.source import contents, extension
+from gpusel.files.tables.layout import lines
 
 
 def read(path: Path, request: Request) -> Dataset:

@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpusel.files import cells, names, tall
-from gpusel.files.cells import MISSING, NUMBER, Body
-from gpusel.files.layout import find_layout
-from gpusel.files.margins import Table, describes_samples
+from gpusel.files import names
 from gpusel.files.request import Request
 from gpusel.files.source import Bytes
-from gpusel.files.table import annotation_columns, holds_ids, refuse_numbers_as_text
+from gpusel.files.tables import fast_parsing, parsing
+from gpusel.files.tables.axes import annotation_columns, holds_ids, refuse_numbers_as_text
+from gpusel.files.tables.layout import find_layout
+from gpusel.files.tables.margins import Table, describes_samples
+from gpusel.files.tables.parsing import MISSING, NUMBER, Body
 
 HEAD_BYTES = 1 << 19
 _ANY_NUMBER = rf"{NUMBER}|[+\-\x{{2212}}]?\d[\d.,' \x{{a0}}\x{{202f}}]*(e[+-]?\d+|%)?"
@@ -58,8 +59,12 @@ def parse_table(
             numeric |= listed & ~names.headed(header, f"|{names.ANY_ID}") & (listed & numeric).any()
     comma = _has_decimal_comma(head.filter((numbers & numeric).ravel()), layout.separator)
     seen = head.filter((absent & numeric).ravel()).unique().to_pylist()
-    fast = None if comma or body.separator == " " else tall.parse(body, path, numeric, [w for w in seen if w])
-    values, text = fast or cells.parse(body, numeric, comma)
+    fast = (
+        None
+        if comma or body.separator == " "
+        else fast_parsing.parse(body, path, numeric, [w for w in seen if w])
+    )
+    values, text = fast or parsing.parse(body, numeric, comma)
     table = Table(
         values,
         columns=header[numeric] if has_header else None,
@@ -79,7 +84,7 @@ def _head(body: Body) -> Any:
     end = body.line_end(body.line_end(body.start + HEAD_BYTES))
     if end <= body.start or not len(head := body.cells(body.start, end)):
         raise ValueError("it has no rows of values below its header; give an expression table")
-    return cells.tidy(head)
+    return parsing.tidy(head)
 
 
 def _take_label_rows(body: Body, request: Request, count: int) -> tuple[Body, dict[str, NDArray[Any]]]:
@@ -93,7 +98,7 @@ def _take_label_rows(body: Body, request: Request, count: int) -> tuple[Body, di
             not describes_samples(name, request) or names.is_headed(body.header[0], names.LABEL)
         ):
             break
-        if len(row := cells.tidy(body.cells(body.start, end))):
+        if len(row := parsing.tidy(body.cells(body.start, end))):
             rows[name], count = row.to_numpy(zero_copy_only=False), count - 1
         body = replace(body, start=end)
     return body, rows

@@ -8,11 +8,11 @@ import numpy as np
 
 from gpusel.files import names
 from gpusel.files.dataset import Dataset
-from gpusel.files.layout import lines, with_newlines
 from gpusel.files.request import Request
 from gpusel.files.source import contents
-from gpusel.files.table import to_dataset
-from gpusel.files.text import parse_table
+from gpusel.files.tables.axes import to_dataset
+from gpusel.files.tables.layout import lines, with_newlines
+from gpusel.files.tables.text import parse_table
 
 
 def read(path: Path, request: Request) -> Dataset:

@@ -1,0 +1,1 @@
+"""One module a file format. Each has `read(path, request)`, which returns a `Dataset`."""

@@ -1,0 +1,1 @@
+"""Tables in text, spreadsheets and Parquet: parsing them, and telling genes from samples."""
