@@ -17,7 +17,7 @@ from benchmarks.measuring import Row, faster, no_slower, race
 from gpusel.bench.peers import PEERS, annotated
 from gpusel.bench.run import size_in_bytes
 from gpusel.bench.workloads import WORKLOADS, Workload
-from gpusel.supervised.formulas import DEFAULT_METHOD, METHODS
+from gpusel.methods.markers.formulas import DEFAULT_METHOD, METHODS
 from gpusel_kernels.threads import available_threads
 
 UNRANKED = [method for method in METHODS if method not in ("spearman", "wilcoxon")]

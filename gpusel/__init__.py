@@ -6,35 +6,35 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gpusel.api import score as score
     from gpusel.api import select as select
-    from gpusel.classify.evaluate import evaluate as evaluate
-    from gpusel.classify.evaluation import Evaluation as Evaluation
-    from gpusel.classify.region_nb import RegionNB as RegionNB
-    from gpusel.classify.selectors import GeneSelector as GeneSelector
-    from gpusel.classify.selectors import LoadingSelector as LoadingSelector
+    from gpusel.estimators.region_nb import RegionNB as RegionNB
+    from gpusel.estimators.selectors import GeneSelector as GeneSelector
+    from gpusel.estimators.selectors import LoadingSelector as LoadingSelector
+    from gpusel.evaluation.evaluate import evaluate as evaluate
+    from gpusel.evaluation.result import Evaluation as Evaluation
     from gpusel.files import Dataset as Dataset
     from gpusel.files import example as example
     from gpusel.files import read as read
-    from gpusel.loading.entropy import representation_entropy as representation_entropy
-    from gpusel.ranking.drop_in import rank_genes_groups as rank_genes_groups
+    from gpusel.methods.pca.entropy import representation_entropy as representation_entropy
     from gpusel.results import Scores as Scores
     from gpusel.results import Selection as Selection
+    from gpusel.scanpy.drop_in import rank_genes_groups as rank_genes_groups
 
 __version__ = "0.1.0"
 
 # Each name loads its module on first use, so that `import gpusel` is quick.
 _HOMES = {
     "Dataset": "files",
-    "Evaluation": "classify.evaluation",
-    "GeneSelector": "classify.selectors",
-    "LoadingSelector": "classify.selectors",
-    "RegionNB": "classify.region_nb",
+    "Evaluation": "evaluation.result",
+    "GeneSelector": "estimators.selectors",
+    "LoadingSelector": "estimators.selectors",
+    "RegionNB": "estimators.region_nb",
     "Scores": "results",
     "Selection": "results",
-    "evaluate": "classify.evaluate",
+    "evaluate": "evaluation.evaluate",
     "example": "files",
-    "rank_genes_groups": "ranking.drop_in",
+    "rank_genes_groups": "scanpy.drop_in",
     "read": "files",
-    "representation_entropy": "loading.entropy",
+    "representation_entropy": "methods.pca.entropy",
     "score": "api",
     "select": "api",
 }

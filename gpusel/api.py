@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from gpusel.checks import checked_min_samples, checked_regions, one_of
-from gpusel.engine.prepare import Preparation, prepare
-from gpusel.engine.statistics import collect
+from gpusel.engine.backends import Resources
 from gpusel.engine.view import open_view
 from gpusel.files.dataset import Dataset
 from gpusel.inputs.labels import as_labels, as_mask
 from gpusel.inputs.matrix import Data, as_data, is_a
-from gpusel.loading.algebra import effort
-from gpusel.loading.scores import METHOD, LoadingScores, Size, check_components, check_direction
+from gpusel.methods.markers.formulas import DEFAULT_METHOD, METHODS
+from gpusel.methods.markers.scores import DIRECTIONS, ClassScores, method_names, needs
+from gpusel.methods.pca.algebra import effort
+from gpusel.methods.pca.scores import METHOD, LoadingScores, Size, check_components, check_direction
 from gpusel.results import Scores, Selection, gene_count
-from gpusel.supervised.formulas import DEFAULT_METHOD, METHODS
-from gpusel.supervised.scores import DIRECTIONS, ClassScores, method_names, needs
+from gpusel.statistics.by_class import collect
+from gpusel.statistics.preparing import Preparation, prepare
 from gpusel_kernels.groups import Groups
 
 _SEARCH_DECOMPOSITIONS = 5
@@ -192,7 +193,9 @@ def score(
         resources = backend, n_threads, memory_limit, devices
         return _loadings(data, mask, min_samples, n_components, how, resources)
     labels, allowed, need = as_labels(y, data), as_mask(mask, data), needs(names, least)
-    view = open_view(data.matrix, backend, n_threads, memory_limit, devices, need.effort + how.effort)
+    view = open_view(
+        data.matrix, Resources(backend, n_threads, memory_limit, devices), need.effort + how.effort
+    )
     prepared = prepare(view, labels.groups, how)
     stats = collect(prepared, need, n_regions)
     return ClassScores(prepared, stats, labels.classes, names, allowed, least, {"n_regions": n_regions})
@@ -241,7 +244,7 @@ def _loadings(
     if source.shape[0] < 3:
         raise ValueError(f"{METHOD} needs at least 3 samples (rows), and X has {source.shape[0]}.")
     work = effort(source, _SEARCH_DECOMPOSITIONS if size is not None and size.k is None else 1)
-    view = open_view(data.matrix, *resources, work + how.effort)
+    view = open_view(data.matrix, Resources(*resources), work + how.effort)
     return LoadingScores(
         prepare(view, Groups.single(source.shape[0]), how), allowed, least, n_components, size
     )

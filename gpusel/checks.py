@@ -5,11 +5,19 @@ from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
 
+from gpusel.errors import InputError, InputTypeError, Name
+
 _SYNONYMS = {("backend", "gpu"): "cuda"}
 """Where the nearest spelling is the wrong advice."""
 
 
+def _term(name: str) -> str | Name:
+    """A name with no space in it is an argument, which the commands show as an option."""
+    return Name(name) if name.isidentifier() else name
+
+
 def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+    """The value, if it is among the choices. Otherwise the error suggests the nearest one."""
     if (value is None or isinstance(value, str | Integral)) and value in choices:
         return value
     listed = [str(choice) for choice in choices]
@@ -17,15 +25,15 @@ def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
     near = get_close_matches(_SYNONYMS.get((name, typed), typed), listed, n=1)
     hint = f"Did you mean {near[0]!r}? " if near else ""
     shown = ", ".join(listed[:20]) + (", ..." if len(listed) > 20 else "")
-    raise ValueError(f"Unknown {name} {value!r}. {hint}Choose from: {shown}.")
+    raise InputError("Unknown ", _term(name), f" {value!r}. {hint}Choose from: {shown}.")
 
 
 def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+        raise InputTypeError(_term(name), f" must be a whole number, not {value!r}.")
     if int(value) < least or (most is not None and int(value) > most):
         allowed = f"at least {least}" if most is None else f"from {least} to {most}"
-        raise ValueError(f"{name} must be {allowed}, not {value}.")
+        raise InputError(_term(name), f" must be {allowed}, not {value}.")
     return int(value)
 
 

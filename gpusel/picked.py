@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.engine.prepare import Preparation, Prepared, prepare, sample_totals
+from gpusel.engine.backends import Resources
 from gpusel.engine.view import open_view
 from gpusel.files.dataset import Dataset
 from gpusel.inputs.labels import as_labels
 from gpusel.inputs.matrix import as_data
 from gpusel.results import Selection
+from gpusel.statistics.preparing import Preparation, Prepared, prepare, sample_totals
 from gpusel_kernels.arrays import Array, beside, to_host
 from gpusel_kernels.groups import Groups
 
@@ -45,7 +46,7 @@ class PickedValues:
         self.classes = labels.classes if labels else None
         self.groups = labels.groups if labels else Groups.single(n_samples)
         self._how = Preparation(picked.settings["normalize"], picked.settings["target_sum"], "mean")
-        self._view = open_view(data.matrix, **resources)
+        self._view = open_view(data.matrix, Resources(**resources))
         self._totals = sample_totals(self._view, self.groups, self._how.normalize)
 
     def prepared(self, genes: Array) -> tuple[Prepared, Array]:

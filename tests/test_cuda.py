@@ -110,11 +110,15 @@ def test_normalised_ranks_do_not_depend_on_the_last_bit_of_the_gpus_logarithm(em
 
 
 def test_auto_starts_cuda_only_for_large_heavy_jobs(gpu, monkeypatch):
-    from gpusel.engine.backends import choose_backend
+    from gpusel.engine.backends import Resources, choose_backend
 
     monkeypatch.delitem(sys.modules, "gpusel_kernels.cuda", raising=False)
     jobs = [(10**10, 1), (10**10, 15), (10**8, 15)]
-    assert [choose_backend(n_threads=16, values=n, effort=e).name for n, e in jobs] == ["cpu", "cuda", "cpu"]
+    assert [choose_backend(Resources(n_threads=16), values=n, effort=e).name for n, e in jobs] == [
+        "cpu",
+        "cuda",
+        "cpu",
+    ]
 
 
 def test_cuda_without_a_device_says_what_to_install(emulated):
@@ -135,7 +139,7 @@ def test_only_shortlists_leave_the_device(emulated):
 @each(HOST)
 def test_uploads_in_many_pieces(gpu, container, monkeypatch):
     """On a device, this is what would show a missing wait between the streams."""
-    monkeypatch.setattr("gpusel.engine.upload.BUFFER_BYTES", 2**12)
+    monkeypatch.setattr("gpusel.engine.sources.gpu.upload.BUFFER_BYTES", 2**12)
     X, y = awkward(2500, 160)
     expected = all_scores(X, y, backend="numpy")
     for limit in None, "1MB":

@@ -12,7 +12,7 @@ import gpusel
 from gpusel.bench.peers import PEERS
 from gpusel.bench.timing import Timing, device_bandwidth, host_bandwidth, timed
 from gpusel.bench.workloads import Workload
-from gpusel.engine.backends import choose_backend
+from gpusel.engine.backends import Resources, choose_backend
 from gpusel.results import Selection
 
 Row = dict[str, Any]
@@ -56,7 +56,7 @@ def measure(
     """No peer but scikit-learn starts later than `peer_deadline` seconds in; its row then has no times."""
     start = time.monotonic()
     needed = int(workload.samples * workload.genes * (4 if workload.density == 1 else 16 * workload.density))
-    choose_backend("numpy").require(needed, "Making this matrix", "Choose a smaller shape.")
+    choose_backend(Resources("numpy")).require(needed, "Making this matrix", "Choose a smaller shape.")
     X, y = workload.make()
     bandwidth = host_bandwidth(threads)
 

@@ -43,5 +43,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
         if os.environ.get("GPUSEL_TRACEBACK"):
             raise
-        say("Error: " + (for_the_shell(str(error)) or type(error).__name__))
+        say("Error: " + (for_the_shell(error) or type(error).__name__))
         sys.exit(1)

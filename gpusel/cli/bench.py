@@ -9,6 +9,7 @@ import gpusel
 from gpusel.checks import one_of, whole_number
 from gpusel.cli.options import option
 from gpusel.cli.output import check_targets, say, show, write_table
+from gpusel.engine.backends import Resources
 
 _FORMAT = 1
 _QUICK_SECONDS = 15
@@ -50,8 +51,8 @@ def bench(
     from gpusel.bench.timing import processor
     from gpusel.bench.workloads import WORKLOADS, Workload
     from gpusel.engine.backends import BACKENDS, choose_backend, describe, why_unavailable
+    from gpusel.methods.markers.formulas import METHODS
     from gpusel.progress import progress
-    from gpusel.supervised.formulas import METHODS
 
     check_targets([(json_file, [".json"])], [])
     shape = (
@@ -63,11 +64,11 @@ def bench(
     whole_number("--classes", shape.classes, 2, whole_number("--samples", shape.samples, 3))
     if not 0 < shape.density <= 1:
         raise ValueError(f"--density must be above 0 and at most 1, not {shape.density}.")
-    threads = choose_backend("numpy", threads).threads
+    threads = choose_backend(Resources("numpy", threads)).threads
     backends = (
         [name for name in BACKENDS if not why_unavailable(name)] if backend is None else backend.split(",")
     )
-    backends = [choose_backend(one_of("backend", name, BACKENDS)).name for name in backends]
+    backends = [choose_backend(Resources(one_of("backend", name, BACKENDS))).name for name in backends]
     methods = [*METHODS, "all", "pca_loading"]
     if method is not None:
         methods = [one_of("method", name, methods) for name in method.split(",")]

@@ -15,7 +15,7 @@ from gpusel.files import Dataset
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gpusel.classify.evaluation import Evaluation
+    from gpusel.evaluation.result import Evaluation
 
 # scikit-learn's module, class and settings for each name. They get standardised genes.
 _CLASSIFIERS: dict[str, tuple[str, str, dict[str, Any]]] = {

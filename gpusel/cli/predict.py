@@ -35,8 +35,8 @@ def predict(
     gpusel predict new.tsv --model model.json -o classes.csv
     gpusel predict new.tsv --model model.json --labels samples.csv --label-column group
     """
-    from gpusel.classify import matching, model_file
     from gpusel.inputs.matrix import as_data
+    from gpusel.models import matching, model_file
 
     check_targets([(output, TABLE_FORMATS)], [source.file, source.labels, model])
     fitted = model_file.load(model)

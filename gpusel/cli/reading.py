@@ -62,8 +62,8 @@ def _connected(address: str) -> Any:
 
 def _on_cluster(X: Any, client: Any, memory_limit: str | None) -> Any:
     from gpusel.engine.memory import parse_size
-    from gpusel.engine.source import LocalSource
-    from gpusel.engine.to_dask import to_dask
+    from gpusel.engine.sources.base import LocalSource
+    from gpusel.engine.sources.dask.to_dask import to_dask
     from gpusel.files.formats.arrays import backed
     from gpusel.inputs.matrix import as_source
 

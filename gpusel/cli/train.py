@@ -27,7 +27,7 @@ def train(
     gpusel train --example srbct -o model.json
     gpusel train counts.tsv --labels samples.csv --label-column group -k 50 -o model.json
     """
-    from gpusel.classify import model, model_file
+    from gpusel.models import model, model_file
 
     check_targets([(output, (".json",))], [source.file, source.labels])
     settings = {**values.arguments(), **resources.arguments()}

@@ -1,35 +1,28 @@
 """Error messages in the terms of the command line."""
 
-import re
+from gpusel.errors import Name, Option, WordedError
 
-_ARGUMENTS = (
-    "backend devices direction gene_symbols memory_limit min_samples missing n_components n_regions "
-    "normalize omega target_sum use_raw"
-)
-_OPTIONS = {name: "--" + name.replace("_", "-") for name in _ARGUMENTS.split()}
-_OPTIONS |= {"n_threads": "--threads", "k": "-k"}
-_NAME = "|".join(_OPTIONS)
-_PYTHON = re.compile(
-    rf"""(?P<quoted>(?<!\w)'[^']*')
-    | (?P<aside>[ ]\(\w+=[^()]*\))
-    | (?<![^ (])(?P<keyword>{_NAME})=(?:"(?P<word>\w+)"|True|(?P<number>\d+))?
-    | (?:^|(?<=^Unknown[ ])|(?<=[ ])(?=[a-z]+_|omega))(?P<name>{_NAME})(?=[ ,]|\.(?:[ ]|$)|$)
-    | (?<![^ ])(?P<matrix>X|y)(?=[ ](?:has|is|looks|must)[ ])""",
-    re.VERBOSE,
-)
+_TERMS = {
+    "X": "the matrix",
+    "y": "the label column",
+    "k": "-k",
+    "n_threads": "--threads",
+    "batch": "--batch-column",
+    "covariates": "--covariate",
+}
+"""The arguments whose option is not simply their name with dashes."""
 
 
-def for_the_shell(message: str) -> str:
-    """One line, in which Python's arguments have become options. Quoted names and paths are left alone."""
-    return _PYTHON.sub(_reworded, " ".join(message.split()))
+def for_the_shell(error: Exception) -> str:
+    """The error's message on one line, in which Python's arguments have become options."""
+    if not isinstance(error, WordedError):
+        return " ".join(str(error).split())
+    message = " ".join(error.worded(_option).split())
+    return message[:1].upper() + message[1:] if isinstance(error.args[0], Name) else message
 
 
-def _reworded(match: re.Match[str]) -> str:
-    if match["keyword"]:
-        return f"{_OPTIONS[match['keyword']]} {match['word'] or match['number'] or ''}".strip()
-    if match["name"]:
-        return _OPTIONS[match["name"]]
-    if match["matrix"]:
-        noun = "the matrix" if match["matrix"] == "X" else "the label column"
-        return noun if match.start() else noun.capitalize()
-    return match["quoted"] or ""
+def _option(argument: Name) -> str:
+    option = _TERMS.get(argument.name, "--" + argument.name.replace("_", "-"))
+    if not isinstance(argument, Option) or argument.value is ... or argument.value is True:
+        return option
+    return f"{option} {'none' if argument.value is None else argument.value}"

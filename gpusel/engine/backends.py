@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from gpusel_kernels.arrays import Array, on_device
 from gpusel_kernels.protocol import Kernels
 from gpusel_kernels.threads import available_threads
 
+BackendName: TypeAlias = Literal["auto", "cuda", "cpu", "numpy"]
+Devices: TypeAlias = Sequence[int] | Literal["all"] | None
 BACKENDS = ("cuda", "cpu", "numpy")
 _HOST_BLOCK = 2**28
 _DEVICE_BLOCK = 2**33
@@ -31,6 +33,16 @@ _WORTH_CUDA = 4e8
 """The work for each CPU thread at which a GPU wins back the time that CUDA takes to start."""
 _WORTH_UPLOAD = 4
 """The work for each stored value at which a GPU wins back the transfer."""
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What the caller allows a call to use, as they gave it. `choose_backend` checks and resolves it."""
+
+    backend: BackendName = "auto"
+    n_threads: int | None = None
+    memory_limit: float | str | None = None
+    devices: Devices = None
 
 
 @dataclass(frozen=True)
@@ -138,10 +150,7 @@ def _fastest(values: int, effort: float, threads: int) -> str:
 
 
 def choose_backend(
-    name: str = "auto",
-    n_threads: int | None = None,
-    memory_limit: float | str | None = None,
-    devices: Sequence[int] | str | None = None,
+    resources: Resources,
     *,
     home: int | None = None,
     values: int = 0,
@@ -152,7 +161,8 @@ def choose_backend(
     `home` is the device that holds the data, if one does. The job has `values` stored values, and takes
     `effort` times as long for each as the default method does on dense data.
     """
-    one_of("backend", name, ("auto", *BACKENDS))
+    name: str = one_of("backend", resources.backend, ("auto", *BACKENDS))
+    n_threads, memory_limit, devices = resources.n_threads, resources.memory_limit, resources.devices
     threads = available_threads() if n_threads in (None, -1) else whole_number("n_threads", n_threads, 1, 256)
     limit = None if memory_limit is None else parse_size(memory_limit)
     if limit is not None:

@@ -61,7 +61,8 @@ class Output(NamedTuple):
     shape: tuple[int, ...] = ()
     along: int | None = GENES
     dtype: Any = np.float64
-    merge: Literal["add", "minimum", "maximum"] = "add"
+    merge: Literal["add", "minimum", "maximum", "fmax"] = "add"
+    """The NumPy function that combines two of them. "fmax" starts as NaN, which any value replaces."""
 
     def shape_in(self, window: Window) -> tuple[int, ...]:
         return self.shape if self.along is None else (*self.shape, window.length(self.along))
@@ -69,9 +70,8 @@ class Output(NamedTuple):
     def start(self, xp: Any, window: Window) -> Array:
         if self.merge == "add":
             return (aligned_zeros if xp is np else xp.zeros)(self.shape_in(window), dtype=self.dtype)
-        return xp.full(
-            self.shape_in(window), np.inf if self.merge == "minimum" else -np.inf, dtype=self.dtype
-        )
+        neutral = {"minimum": np.inf, "maximum": -np.inf, "fmax": np.nan}[self.merge]
+        return xp.full(self.shape_in(window), neutral, dtype=self.dtype)
 
 
 class Job(ABC):
@@ -89,6 +89,13 @@ class Job(ABC):
     @abstractmethod
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
         """Fold a tile, which must not be changed, into contiguous accumulators that span just its window."""
+
+    def aligned(self, totals: Totals, window: Window, merged: Totals) -> Totals:
+        """The totals over `window`, rewritten so that they can be folded into the `merged` ones of its genes.
+
+        Sums that were taken about different origins need this. Neither argument is changed.
+        """
+        return totals
 
     def settled(self, totals: Totals) -> bool:
         """Whether the rest of the matrix cannot change the answer, and need not be read."""
@@ -129,8 +136,11 @@ class Partial:
             self._fold(name, tile.window, out[name])
 
 
-def merge(partials: list[Partial], window: Window | None = None) -> Partial:
-    """Combine partials in order, into new accumulators over `window` (by default the one that spans them)."""
+def merge(job: Job, partials: list[Partial], window: Window | None = None) -> Partial:
+    """Combine partials in order, into new accumulators over `window` (by default the one that spans them).
+
+    Each partial must have seen every value of its own window.
+    """
     first = partials[0]
     if window is None:
         window = first.window
@@ -138,6 +148,7 @@ def merge(partials: list[Partial], window: Window | None = None) -> Partial:
             window = window.union(partial.window)
     merged = Partial.start(first.outputs, window, namespace(next(iter(first.totals.values()))))
     for partial in partials:
-        for name, values in partial.totals.items():
+        so_far = {name: merged._part(name, partial.window) for name in merged.outputs}
+        for name, values in job.aligned(partial.totals, partial.window, so_far).items():
             merged._fold(name, partial.window, values)
     return merged

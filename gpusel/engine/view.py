@@ -1,13 +1,12 @@
 """A view is a source as a job sees it: on a backend, after some steps, and perhaps only some of its genes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpusel.engine.backends import Backend
+from gpusel.engine.backends import Backend, Resources
 from gpusel.engine.job import SAMPLES, Job, Output, Tile, Totals, Window
-from gpusel.engine.source import LocalSource, Source
+from gpusel.engine.sources.base import LocalSource, Source
 from gpusel.engine.steps import Step
 from gpusel.engine.task import Task
 from gpusel_kernels.arrays import Array, to_float64
@@ -81,22 +80,15 @@ class _Gather(Job):
         out["values"][tile.window[SAMPLES]] = to_float64(densify(tile.block))
 
 
-def open_view(
-    matrix: Matrix,
-    backend: str = "auto",
-    n_threads: int | None = None,
-    memory_limit: float | str | None = None,
-    devices: Sequence[int] | str | None = None,
-    effort: float = 1,
-) -> View:
+def open_view(matrix: Matrix, resources: Resources, effort: float = 1) -> View:
     """Choose a backend for a job that takes `effort` times as long as the default method, and check X."""
     source = matrix.source
     effort *= _SPARSE_EFFORT if source.sparse else 1
-    chosen = source.backend(backend, n_threads, memory_limit, devices, effort)
+    chosen = source.backend(resources, effort)
     with chosen.activate():
         source = source.opened(chosen)
     if chosen.name == "cuda" and source.home is None and isinstance(source, LocalSource):
-        from gpusel.engine.on_gpus import OnGPUs
+        from gpusel.engine.sources.gpu.devices import OnGPUs
 
         source = OnGPUs(source)
     return View(replace(matrix, source=source), chosen)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gpusel.engine.backends import Backend
-from gpusel.engine.in_memory import kernel_type
 from gpusel.engine.job import GENES, Window
-from gpusel.engine.source import LocalSource
+from gpusel.engine.sources.base import LocalSource
+from gpusel.engine.sources.memory import kernel_type
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.threads import parallel, shares, worthwhile
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from gpusel.checks import one_of
-from gpusel.engine.in_memory import DenseSource, SparseSource
-from gpusel.engine.layouts import Subset
-from gpusel.engine.opening import is_a as is_a
-from gpusel.engine.opening import on_disk
-from gpusel.engine.source import Source
+from gpusel.engine.sources.base import Source
+from gpusel.engine.sources.disk.layouts import Subset
+from gpusel.engine.sources.disk.opening import is_a as is_a
+from gpusel.engine.sources.disk.opening import on_disk
+from gpusel.engine.sources.memory import DenseSource, SparseSource
 from gpusel.engine.view import Matrix
 from gpusel.files.dataset import Dataset
 from gpusel.inputs.frames import from_pandas, from_polars
@@ -66,7 +66,7 @@ def as_source(X: Any) -> Source:
     if (stored := on_disk(X)) is not None:
         return stored
     if is_a(X, "dask.array", "Array"):
-        from gpusel.engine.on_dask import OnDask
+        from gpusel.engine.sources.dask.chunks import OnDask
 
         _check_2d(X)
         return OnDask(X, as_source)

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
+from gpusel.methods.markers.terms import ratio
 from gpusel.plot.canvas import BLUE, Target, axes, grid, plain, ticks
-from gpusel.supervised.terms import ratio
 
 if TYPE_CHECKING:
-    from gpusel.classify.evaluation import Evaluation
+    from gpusel.evaluation.result import Evaluation
 
 _MARKERS = "os^Dv<P>X*ph"
 _BANDS = 3

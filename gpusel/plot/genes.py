@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gpusel.checks import one_of, whole_number
-from gpusel.engine.statistics import Need, collect
+from gpusel.methods.markers.terms import ratio
 from gpusel.picked import PickedValues
 from gpusel.plot.canvas import Target, axes, grid, label, room, ticks
 from gpusel.results import Selection
-from gpusel.supervised.terms import ratio
+from gpusel.statistics.by_class import Need, collect
 from gpusel_kernels.arrays import Array, beside, to_host
 from gpusel_kernels.regions import region_counts
 

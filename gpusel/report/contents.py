@@ -8,7 +8,7 @@ from gpusel.picked import PickedValues
 from gpusel.report.page import page, picture, section, settings, table
 
 if TYPE_CHECKING:
-    from gpusel.classify.evaluation import Evaluation
+    from gpusel.evaluation.result import Evaluation
 
 _HISTOGRAMS = 4
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import gpusel
-from gpusel.classify import model_file
 from gpusel.cli import main
+from gpusel.models import model_file
 from tests.containers import counts
 from tests.reference import log_normalized
 

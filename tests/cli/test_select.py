@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import gpusel
 from gpusel.cli.wording import for_the_shell
+from gpusel.errors import InputError, Option
 from tests.containers import counts
 from tests.shared_data import shared
 
@@ -166,8 +167,8 @@ def test_a_missing_value_names_the_option_and_the_input_is_never_overwritten(run
 
 def test_rewording_leaves_paths_and_quoted_names_alone():
     message = "runs/k=5/n_regions.csv: it has no 'X has k=3 n_regions', and missing values"
-    assert for_the_shell(message) == message
-    assert for_the_shell("pass --label-column (label_column=): 'a'") == "pass --label-column: 'a'"
+    assert for_the_shell(InputError(message)) == message
+    assert for_the_shell(InputError("pass ", Option("label_column"), ": 'a'")) == "pass --label-column: 'a'"
 
 
 def test_a_read_only_folder_stops_the_command_before_any_output(run, tmp_path, monkeypatch):

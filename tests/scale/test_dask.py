@@ -11,7 +11,7 @@ from scipy import sparse
 
 import gpusel
 from gpusel.cli import main
-from gpusel.engine.spill import Spill
+from gpusel.engine.sources.disk.spill import Spill
 from tests.containers import awkward, counts
 from tests.scale.stored import annotated, assert_same, assert_same_elsewhere
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import gpusel
-from gpusel.engine.on_disk import OnDisk
+from gpusel.engine.sources.disk.streaming import OnDisk
 from gpusel.inputs.matrix import as_data
 from tests.containers import awkward, counts, each
 from tests.scale.stored import PLAIN, STORES, annotated, assert_same, assert_same_elsewhere, group

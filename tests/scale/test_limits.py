@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import gpusel
-from gpusel.engine.layouts import SparseOnDisk
-from gpusel.engine.spill import Spill
+from gpusel.engine.sources.disk.layouts import SparseOnDisk
+from gpusel.engine.sources.disk.spill import Spill
 from tests.containers import awkward, counts, each
 from tests.scale.stored import PLAIN, STORES, group
 

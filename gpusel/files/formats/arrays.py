@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.engine.on_disk import OnDisk
-from gpusel.engine.opening import on_disk
+from gpusel.engine.sources.disk.opening import on_disk
+from gpusel.engine.sources.disk.streaming import OnDisk
 from gpusel.files import names
 from gpusel.files.dataset import Dataset
 from gpusel.files.request import Request

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gpusel.engine.layouts import Subset
 from gpusel.engine.memory import free_memory
-from gpusel.engine.on_disk import OnDisk
-from gpusel.engine.opening import from_element, from_group
+from gpusel.engine.sources.disk.layouts import Subset
+from gpusel.engine.sources.disk.opening import from_element, from_group
+from gpusel.engine.sources.disk.streaming import OnDisk
 from gpusel.files.request import Request
 from gpusel.files.source import optional
 

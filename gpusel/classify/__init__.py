@@ -1,1 +1,0 @@
-"""Classifying samples by their picked genes, and measuring how well that works."""

@@ -1,0 +1,1 @@
+"""Sending a matrix from the host to one or several GPUs."""

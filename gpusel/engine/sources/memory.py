@@ -1,0 +1,146 @@
+"""Sources for matrices that are in host or device memory."""
+
+from collections.abc import Generator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpusel.engine.backends import Backend
+from gpusel.engine.job import Tile, Window
+from gpusel.engine.sources.base import LocalSource
+from gpusel.engine.task import Task
+from gpusel_kernels.arrays import Array, namespace, on_device, to_host
+from gpusel_kernels.blocks import Block, Sparse, map_arrays, stored_by_gene, values_of, with_values
+
+
+def kernel_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype in which kernels get values of this one."""
+    if dtype.kind in "iu":
+        return dtype.newbyteorder("=")
+    if dtype.kind in "bf":
+        return np.dtype(np.uint8 if dtype.kind == "b" else np.float32 if dtype.itemsize <= 4 else np.float64)
+    raise TypeError(f"X must hold real numbers, not {dtype} values.")
+
+
+def _is_ready(values: Array) -> bool:
+    aligned = on_device(values) or values.flags.aligned
+    return aligned and values.dtype == kernel_type(values.dtype) and min(values.strides) >= 0
+
+
+def for_kernels(block: Block) -> Block:
+    """The block itself if kernels can read it as it is, else a converted copy."""
+    values = values_of(block)
+    return block if _is_ready(values) else with_values(block, values.astype(kernel_type(values.dtype)))
+
+
+class _InMemory(LocalSource):
+    def __init__(self, block: Block) -> None:
+        values = values_of(block)
+        self.block: Any = block
+        self.shape, self.dtype = block.shape, kernel_type(values.dtype)
+        self.major = int(stored_by_gene(block))
+        self.home = values.device.id if on_device(values) else None
+
+    def opened(self, backend: Backend) -> LocalSource:
+        moves = self.home is not None and backend.name != "cuda"
+        return type(self)(map_arrays(self.block, to_host)) if moves else self
+
+    def read_bytes(self, axis: int) -> int:
+        return 0 if _is_ready(values_of(self.block)) else super().read_bytes(axis)
+
+
+class DenseSource(_InMemory):
+    def read(self, window: Window, backend: Backend) -> Block:
+        return for_kernels(self.block[window.rows, window.columns])
+
+
+class SparseSource(_InMemory):
+    sparse = True
+
+    def __init__(self, block: Sparse, boolean: bool = False) -> None:
+        """`boolean` says that the values, held as bytes, are True and False."""
+        super().__init__(block)
+        self._boolean = boolean
+
+    @property
+    def stored(self) -> int:
+        return self.block.size
+
+    def opened(self, backend: Backend) -> LocalSource:
+        source = super().opened(backend)
+        assert isinstance(source, SparseSource)
+        return SparseSource(canonical(source.block, backend, self._boolean))
+
+    def read_bytes(self, axis: int) -> int:
+        return super().read_bytes(axis) + (axis != self.major) * (self.dtype.itemsize + 4)
+
+    def running_total(self, axis: int) -> Array:
+        return self._indptr if axis == self.major else self._across
+
+    @cached_property
+    def _indptr(self) -> Array:
+        return to_host(self.block.indptr).astype(np.int64)
+
+    @cached_property
+    def _across(self) -> Array:
+        """Estimated from a sample of the stored values."""
+        step = self.stored >> 18 | 1
+        counts = np.bincount(to_host(self.block.indices[::step]), minlength=self.block.line_length)
+        return np.append(0, np.cumsum(counts)) * step
+
+    def read(self, window: Window, backend: Backend) -> Block:
+        lines, across = window[self.major], window[1 - self.major]
+        block = self.block.lines(lines.start, lines.stop)
+        if window.length(1 - self.major) < block.line_length:
+            return cut(block, across, backend)
+        return for_kernels(block)
+
+    def tiles(self, windows: list[Window], task: Task) -> Generator[Tile, None, None]:
+        for window in windows:
+            yield Tile(oriented(self.read(window, task.backend), task), window)
+
+
+def cut(block: Sparse, across: slice, backend: Backend) -> Sparse:
+    """A copy of part of every line."""
+    if not _is_ready(block.data):  # cut the bytes, and convert only what is kept
+        raw = with_values(block, block.data.view(f"u{block.dtype.itemsize}"))
+        kept = cut(raw, across, backend)
+        return for_kernels(with_values(kept, kept.data.view(block.dtype)))
+    return backend.beside(block.data).kernels.cut(block, across.start, across.stop, backend.threads)
+
+
+def oriented(block: Sparse, task: Task) -> Sparse:
+    """On the host, a job that wants whole genes (or samples) gets them as lines."""
+    if task.job.whole in (None, block.by_gene) or task.backend.name == "cuda":
+        return block
+    return cut(block, slice(0, block.line_length), task.backend)
+
+
+def canonical(block: Sparse, backend: Backend, boolean: bool = False) -> Sparse:
+    """Check the structure. A matrix with unsorted or repeated indices is copied and put in order."""
+    indptr = block.indptr
+    sound = len(indptr) == block.n_lines + 1 and len(block.indices) == block.size
+    if not sound or not bool(
+        (indptr[0] == 0) & (indptr[-1] == block.size) & (indptr[1:] >= indptr[:-1]).all()
+    ):
+        raise ValueError(
+            f"The sparse matrix is corrupt: its indptr must have {block.n_lines + 1:,} entries that rise "
+            f"from 0 to the number of stored values, {block.size:,}, and each value needs one index."
+        )
+    in_range, rising = backend.beside(block.data).kernels.check_indices(block, backend.threads)
+    if not in_range:
+        raise ValueError(
+            f"The sparse matrix is corrupt: it has an index outside 0 to {block.line_length - 1:,}."
+        )
+    if rising:
+        return block
+    if namespace(indptr) is np:
+        from scipy.sparse import csr_matrix
+    else:
+        from cupyx.scipy.sparse import csr_matrix
+    data = for_kernels(block).data
+    parts = data.view(bool) if boolean else data, block.indices, indptr  # True stored twice is True, not 2
+    ordered = csr_matrix(parts, shape=(block.n_lines, block.line_length), copy=True)
+    ordered.sum_duplicates()
+    return block.holding(ordered.data.view(data.dtype), ordered.indices, ordered.indptr)

@@ -1,0 +1,1 @@
+"""Measuring how well picked genes classify held-out samples."""

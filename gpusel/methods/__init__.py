@@ -1,0 +1,1 @@
+"""The methods that score and pick genes, and their registry."""

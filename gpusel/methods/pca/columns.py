@@ -1,0 +1,164 @@
+"""A matrix with centred and scaled genes, which exists only one dense piece at a time."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpusel.engine.backends import Backend
+from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals
+from gpusel.engine.sources.memory import cut
+from gpusel.engine.steps import Rescale, apply
+from gpusel.engine.view import View
+from gpusel.methods.pca.algebra import Operand
+from gpusel.statistics.by_class import Need, collect
+from gpusel.statistics.preparing import Prepared
+from gpusel_kernels.arrays import Array, namespace, to_host
+from gpusel_kernels.blocks import Block, Sparse, densify
+from gpusel_kernels.threads import shares
+
+_HOST_PIECE = 2**20
+_DEVICE_PIECE = 2**26
+_PIECE_BYTES = 24
+"""For each value of a piece: its dense form, the float64 copy and a product of the same size."""
+_SCRATCH = 8
+"""Pieces bound their own memory; this keeps tiles short enough for the progress bar to move."""
+_BLAS_LINES = 4096
+"""Lines in a piece that repay a visit to a large Gram matrix."""
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """`(x - shift - offset) * scale` by gene. A mean in two parts loses no digits if it is large."""
+
+    shift: Array
+    offset: Array
+    scale: Array
+
+    def __call__(self, tile: Tile) -> None:
+        values: Array = tile.block
+        part = self.take(tile.window.columns)
+        shift, offset, scale = (namespace(values).asarray(a) for a in (part.shift, part.offset, part.scale))
+        values -= shift
+        values -= offset
+        values *= scale
+
+    def take(self, genes: Array | slice) -> "Scaling":
+        return Scaling(self.shift[genes], self.offset[genes], self.scale[genes])
+
+    def pieces(self, tile: Tile, axis: int, backend: Backend) -> Iterator[Tile]:
+        """A tile, cut along an axis into dense and scaled float64 pieces."""
+        count, length = tile.window.length(axis), tile.window.length(1 - axis)
+        values = _DEVICE_PIECE if backend.name == "cuda" else _HOST_PIECE
+        lines = min(max(values // length, min(2 * length, _BLAS_LINES)), count)
+        lines = max(backend.block_bytes(lines * length * _PIECE_BYTES) // (length * _PIECE_BYTES), 1)
+        start = tile.window[axis].start
+        for span in shares(count, -(-count // lines)):
+            window = tile.window.along(axis, slice(start + span.start, start + span.stop))
+            yield apply([self], Tile(_dense(tile.block, axis, span, backend), window), backend.threads)
+
+
+def _dense(block: Block, axis: int, span: slice, backend: Backend) -> Array:
+    if not isinstance(block, Sparse):
+        return block[:, span] if axis == GENES else block[span]
+    if axis == block.by_gene:
+        return densify(block.lines(span.start, span.stop))
+    return densify(block if span.stop - span.start == block.line_length else cut(block, span, backend))
+
+
+@dataclass(frozen=True)
+class Columns:
+    view: View
+    scaling: Scaling
+
+    @classmethod
+    def uncentred(cls, view: View, scale: Array) -> "Columns":
+        return cls(view, Scaling(np.zeros_like(scale), np.zeros_like(scale), scale))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.view.shape
+
+    @property
+    def wide(self) -> bool:
+        return self.shape[0] <= self.shape[1]
+
+    def take(self, genes: Array) -> "Columns":
+        """Only these genes, which must be in rising order."""
+        return Columns(self.view.take(genes), self.scaling.take(genes))
+
+    def times(self, factor: Array | float) -> "Columns":
+        old = self.scaling
+        return Columns(self.view, Scaling(old.shift, old.offset, old.scale * factor))
+
+    def gram(self, side: int | None = None) -> Array:
+        """The products of all pairs of SAMPLES or of GENES; by default, of whichever are fewer."""
+        if side is None:
+            side = SAMPLES if self.wide else GENES
+        return self.view.reduce(_Gram(self.scaling, self.shape[side], 1 - side))["gram"]
+
+
+@dataclass(frozen=True)
+class Moments:
+    """`columns` has centred genes of length 1, and zeros for those that do not vary. The rest is by gene."""
+
+    columns: Columns
+    lengths: Array
+    """The length of the centred gene before it was scaled."""
+    nonzero: Array
+
+    @classmethod
+    def of(cls, prepared: Prepared) -> "Moments":
+        stats = collect(prepared, Need.SQUARES | Need.NONZERO)
+        view, boost = prepared.view, 1.0 if stats.boost is None else to_host(stats.boost)
+        if stats.boost is not None:
+            view, stats = view.then(Rescale(boost)), stats.boosted()
+        sums, squares, nonzero = (to_host(a)[0] for a in (stats.sums, stats.squares, stats.nonzero))
+        offset = sums / stats.n
+        varying = prepared.varying
+        lengths = np.sqrt(np.where(varying, squares - sums * offset, 0))
+        scale = np.divide(1, lengths, out=np.zeros_like(lengths), where=varying)
+        return cls(Columns(view, Scaling(prepared.shift * boost, offset, scale)), lengths / boost, nonzero)
+
+
+@dataclass
+class _Gram(Job):
+    scaling: Scaling
+    size: int
+    whole: int = GENES
+    label = "Building the Gram matrix"
+    scratch = _SCRATCH
+
+    def outputs(self) -> dict[str, Output]:
+        return {"gram": Output((self.size, self.size), along=None)}
+
+    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
+        for piece in self.scaling.pieces(tile, self.whole, backend):
+            block: Array = piece.block
+            # NumPy sees that the two factors share their memory, and computes only one triangle.
+            out["gram"] += block @ block.T if self.whole == GENES else block.T @ block
+
+
+@dataclass
+class Projection(Job):
+    """One `value` for each gene, from its coordinates in a basis of shape (samples, components)."""
+
+    scaling: Scaling
+    basis: Operand
+    whole = GENES
+    scratch = _SCRATCH
+
+    @abstractmethod
+    def summary(self, coordinates: Array, genes: slice, xp: Any) -> Array:
+        """`coordinates` is components x genes, and may be overwritten."""
+
+    def outputs(self) -> dict[str, Output]:
+        return {"value": Output()}
+
+    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
+        basis = self.basis.on(backend.xp)
+        for block, window in self.scaling.pieces(tile, GENES, backend):
+            genes = window.within(tile.window).columns
+            out["value"][genes] = self.summary(basis.T @ block, window.columns, backend.xp)

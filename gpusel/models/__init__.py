@@ -1,0 +1,1 @@
+"""Classifiers on picked genes: training them, storing them and applying them to new samples."""

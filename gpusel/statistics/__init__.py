@@ -1,0 +1,1 @@
+"""Preparing the values, and the statistics by class and batch that methods read."""
