@@ -1,16 +1,17 @@
 """The values of a data frame: a view if it is one piece of memory, else a source that stacks its columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
 from gpusel.engine.backends import Backend
+from gpusel.engine.checksum import QUICK_BYTES, checksum
 from gpusel.engine.job import GENES, Window
 from gpusel.engine.sources.base import LocalSource
 from gpusel.engine.sources.memory import kernel_type
 from gpusel_kernels.arrays import Array
-from gpusel_kernels.threads import parallel, shares, worthwhile
+from gpusel_kernels.threads import available_threads, parallel, shares, worthwhile
 
 
 class _Columns(LocalSource):
@@ -21,6 +22,13 @@ class _Columns(LocalSource):
     def __init__(self, columns: list[Any], dtype: np.dtype[Any], convert: Callable[[Any], Array]) -> None:
         self.shape, self.dtype = (len(columns[0]), len(columns)), kernel_type(dtype)
         self._columns, self._convert = columns, convert
+
+    def contents(self, quick: bool) -> Hashable:
+        backend = Backend("numpy", available_threads())
+        windows = self.split(Window.whole(self.shape), GENES, 2**20)
+        if quick and self.stored * self.dtype.itemsize > QUICK_BYTES:
+            windows = windows[:: max(len(windows) // 8, 1)]
+        return tuple(checksum(self.read(window, backend)) for window in windows)
 
     def read(self, window: Window, backend: Backend) -> Array:
         rows, columns = window.rows, self._columns[window.columns]

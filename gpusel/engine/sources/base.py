@@ -43,9 +43,17 @@ class Source(ABC):
         """The backend that the caller's settings come to, for this source."""
         return choose_backend(resources, home=self.home, values=self.stored, effort=effort)
 
-    def fingerprint(self) -> Hashable:
-        """A value that differs once the matrix has been changed."""
-        return self.shape, self.stored
+    def fingerprint(self, quick: bool = False) -> Hashable:
+        """A value that differs once the matrix has been changed. The source must not have been `opened`.
+
+        A matrix in memory is read whole, and a file is judged by its size and its time of last change.
+        With `quick`, only a fixed sample of a host matrix of over 256 MB is read.
+        """
+        return self.shape, self.dtype.str, self.contents(quick)
+
+    def contents(self, quick: bool) -> Hashable:
+        """The part of the fingerprint that stands for the values. A source that callers pass defines it."""
+        raise NotImplementedError
 
     def peek(self) -> Array | None:
         """A few of the first stored values, on the host, if they are cheap to get. Only ever a hint."""

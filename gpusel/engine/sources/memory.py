@@ -1,12 +1,13 @@
 """Sources for matrices that are in host or device memory."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Hashable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gpusel.engine.backends import Backend
+from gpusel.engine.checksum import checksum
 from gpusel.engine.job import Tile, Window
 from gpusel.engine.sources.base import LocalSource
 from gpusel.engine.task import Task
@@ -51,6 +52,9 @@ class _InMemory(LocalSource):
 
 
 class DenseSource(_InMemory):
+    def contents(self, quick: bool) -> Hashable:
+        return self.major, checksum(self.block, quick=quick)
+
     def read(self, window: Window, backend: Backend) -> Block:
         return for_kernels(self.block[window.rows, window.columns])
 
@@ -66,6 +70,9 @@ class SparseSource(_InMemory):
     @property
     def stored(self) -> int:
         return self.block.size
+
+    def contents(self, quick: bool) -> Hashable:
+        return self.major, checksum(self.block.data, self.block.indices, self.block.indptr, quick=quick)
 
     def opened(self, backend: Backend) -> LocalSource:
         source = super().opened(backend)

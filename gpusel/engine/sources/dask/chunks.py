@@ -1,6 +1,6 @@
 """A Dask array as a source: a task for each chunk, where the chunk is, and a tree of merges."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import uuid4
@@ -120,6 +120,10 @@ class OnDask(Source):
         self._on_gpu = type(array._meta).__module__.startswith("cupy")
         self._array, self._as_source = array, as_source
         self._reordered: dict[int, Any] = {}
+
+    def contents(self, quick: bool) -> Hashable:
+        """Dask gives an array a new name whenever it is assigned to."""
+        return self._array.name
 
     def backend(self, resources: Resources, effort: float) -> Backend:
         """Whether the backend can run is for the workers to find out."""

@@ -1,10 +1,12 @@
 """Dense and sparse matrices on disk, and subsets of them."""
 
+from collections.abc import Hashable
 from itertools import pairwise
 
 import numpy as np
 
 from gpusel.engine.backends import Backend
+from gpusel.engine.checksum import checksum
 from gpusel.engine.job import GENES, SAMPLES, Window
 from gpusel.engine.sources.disk.stores import Store
 from gpusel.engine.sources.disk.streaming import OnDisk
@@ -29,6 +31,9 @@ class DenseOnDisk(OnDisk):
         n_samples, n_genes = store.shape[:: self._order]
         self.shape = n_samples, n_genes
         self.major = GENES if self.grain[0] * n_genes > self.grain[1] * n_samples else SAMPLES
+
+    def contents(self, quick: bool) -> Hashable:
+        return self._order, self._store.contents(quick)
 
     def load(self, window: Window, backend: Backend) -> Block:
         block = self._store.read(*window[:: self._order])
@@ -61,6 +66,9 @@ class SparseOnDisk(OnDisk):
     @property
     def stored(self) -> int:
         return int(self._indptr[-1])
+
+    def contents(self, quick: bool) -> Hashable:
+        return self.major, checksum(self._indptr), *(store.contents(quick) for store in self._stores)
 
     def line_totals(self) -> Array:
         return self._indptr
@@ -106,6 +114,10 @@ class Subset(OnDisk):
     def stored(self) -> int:
         """If it is sparse and some of each line is left out, an upper bound."""
         return int(self._totals[-1]) if self.sparse else super().stored
+
+    def contents(self, quick: bool) -> Hashable:
+        kept = [self._lines] if self._across is None else [self._lines, self._across]
+        return self._source.fingerprint(quick), checksum(*kept)
 
     def line_totals(self) -> Array | None:
         return self._totals if self.sparse else None

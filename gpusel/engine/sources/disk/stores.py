@@ -5,14 +5,18 @@ import os
 import weakref
 from array import array as packed
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
+from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from gpusel.engine.checksum import QUICK_BYTES, checksum
 from gpusel_kernels.arrays import Array
+from gpusel_kernels.threads import spans as cut_into
 
 _HUGE_PAGE = 2**21
 
@@ -41,6 +45,16 @@ def read_at(descriptor: int, offset: int, out: Array) -> Array:
     return out
 
 
+def _settled_files(array: Any) -> list[Path] | list[int]:
+    """The paths or descriptors of an array's files, if every change to the array shows in them at once."""
+    if root := getattr(getattr(array, "store", None), "root", None):
+        return sorted(path for path in Path(root, array.path).rglob("*") if path.is_file())
+    file = getattr(array, "file", None)
+    if file is None or file.mode != "r" or file.driver != "sec2" or array.is_virtual or array.external:
+        return []
+    return [file.id.get_vfd_handle()] if os.name == "posix" else [Path(file.filename)]
+
+
 class Store:
     """An HDF5 or Zarr array, read through its library."""
 
@@ -48,7 +62,22 @@ class Store:
         self.array, self.shape, self.dtype = array, tuple(array.shape), np.dtype(array.dtype)
         self.grain: tuple[int, ...] = getattr(array, "chunks", None) or (1, *self.shape[1:])
         """The shape of the smallest piece that is cheap to read."""
+        self.origin = array
+        """The library's own object, which knows the files."""
         self._held: tuple[int, Array] = 0, ()
+
+    def contents(self, quick: bool) -> Hashable:
+        """The sizes and times of the files or, where a change may not show in those, a checksum."""
+        if files := _settled_files(self.origin):
+            return hash(tuple((found.st_size, found.st_mtime_ns) for found in map(os.stat, files)))
+        axis = int(self.grain[0] == self.shape[0] and len(self.shape) == 2)
+        line = prod(self.shape) * self.dtype.itemsize // max(self.shape[axis], 1)
+        bands = cut_into(self.shape[axis], self.grain[axis] * (2**22 // max(line * self.grain[axis], 1) + 1))
+        if quick and line * self.shape[axis] > QUICK_BYTES:
+            bands = bands[:: max(len(bands) // 8, 1)]
+        whole = [slice(0, length) for length in self.shape]
+        self._held = 0, ()
+        return tuple(checksum(self.read(*whole[:axis], band, *whole[axis + 1 :])) for band in bands)
 
     def read(self, *spans: slice) -> Array:
         (first, last), chunk = (spans[0].start, spans[0].stop), self.grain[0]
@@ -158,7 +187,9 @@ def hdf5_store(dataset: Any) -> Store:
             start = offset - offset % mmap.ALLOCATIONGRANULARITY
             length = offset - start + dataset.nbytes
             mapping = mmap.mmap(raw.fileno(), length, access=mmap.ACCESS_READ, offset=start)
-            return Mapped(np.ndarray(dataset.shape, dataset.dtype, mapping, offset - start), mapping, start)
+            store = Mapped(np.ndarray(dataset.shape, dataset.dtype, mapping, offset - start), mapping, start)
+            store.origin = dataset
+            return store
     elif dataset.ndim == 1 and dataset.chunks and not dataset.id.get_create_plist().get_nfilters():
         found = packed("q")
         if hasattr(dataset.id, "chunk_iter"):
