@@ -60,6 +60,15 @@ class Kernels(Protocol):
     def rank_sums(self, block: Block, groups: Groups, out: RankSums, threads: int) -> None:
         """Rank whole genes, at most `RANK_GENES`. A sparse block is stored by gene or comes from `cut`."""
 
+    def pair_margins(self, block: Block, cells: Groups, weights: Array) -> Array:
+        """Compare every value of whole genes with those of the other classes in its batch, on one thread.
+
+        The block is as for `rank_sums`. A cell's code is `batch * n_classes + class`. `weights` is a symmetric
+        float64 (batches, classes, classes) on the block's side. Entry [gene, a, b] of the float64 result counts
+        the pairs of samples in which class a has the greater value, less those in which b has, times the
+        batch's weight and summed over the batches.
+        """
+
     def over_regions(
         self, term: RegionTerm, above: Array, sizes: Array, weights: Array, threads: int
     ) -> Array:
