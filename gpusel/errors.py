@@ -6,7 +6,8 @@ Python says `missing="mean"` where the commands say `--missing mean`:
 'X has NaN. Pass missing="mean".'
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import TypeAlias
@@ -57,3 +58,21 @@ class InputError(WordedError, ValueError):
 
 class InputTypeError(WordedError, TypeError):
     """A value is of the wrong type."""
+
+
+@contextmanager
+def naming(file: object) -> Iterator[None]:
+    """Turn whatever a library raises on a bad file into one line that names the file."""
+    try:
+        yield
+    except (ImportError, MemoryError, KeyboardInterrupt, SystemExit):
+        raise
+    except InputError as error:
+        raise InputError(f"{file}: ", *error.args) from error
+    except BaseException as error:  # A panic in a Rust library is not an Exception.
+        if isinstance(error, OSError) and error.filename:
+            raise type(error)(f"{error.filename}: {error.strerror}") from error
+        reason = "".join(c if c.isprintable() else " " for c in str(error))[:1500]
+        if type(error) is not ValueError:
+            reason = f"it is damaged, cut short or not what its name says ({reason})"
+        raise InputError(f"{file}: {reason}") from error

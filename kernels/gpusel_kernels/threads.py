@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
@@ -50,6 +50,24 @@ def parallel(function: Callable[[Item], Result], items: Iterable[Item], threads:
     for future in started:
         future.result()
     return [results[position] for position in range(len(results))]
+
+
+def ahead(
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> Generator[Result, None, None]:
+    """A lazy `map`. Given a second thread, it works on the next item while the caller has this result."""
+    if min(threads, len(items)) < 2:
+        yield from map(function, items)
+        return
+    coming = _pool().submit(function, items[0])
+    try:
+        for item in items[1:]:
+            ready = [coming.result()]
+            coming = _pool().submit(function, item)
+            yield ready.pop()  # This frame keeps no reference, so the caller can free the result.
+        yield coming.result()
+    finally:
+        wait([coming])
 
 
 def spans(length: int, size: int) -> list[slice]:

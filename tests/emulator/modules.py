@@ -51,6 +51,7 @@ def _add_cuda():
         **_take(cuda, "Device Event Stream get_current_stream get_elapsed_time"),
     )
     _module("cupy.cuda.runtime", **cuda.RUNTIME, **_take(theirs.runtime, "CUDARuntimeError"))
+    _module("cupy.cuda.nvrtc", getSupportedArchs=lambda: (75, 80, 86, 89, 90, 100, 120))
     _module("cupy.cuda.memory", **_take(theirs.memory, "OutOfMemoryError"))
     _module("cupy.cuda.driver", **_take(theirs.driver, "CUDADriverError"))
     _module("cupy.cuda.compiler", **_take(theirs.compiler, "CompileException"))
