@@ -11,24 +11,27 @@ import numpy as np
 
 from gpusel.checks import one_of, whole_number
 from gpusel.engine.memory import TooLargeError, format_size, free_memory, parse_size
+from gpusel.errors import InputError, Name, Option, Part, X
 from gpusel_kernels.arrays import Array, on_device
 from gpusel_kernels.protocol import Kernels
 from gpusel_kernels.threads import available_threads
 
 BackendName: TypeAlias = Literal["auto", "cuda", "cpu", "numpy"]
 Devices: TypeAlias = Sequence[int] | Literal["all"] | None
-BACKENDS = ("cuda", "cpu", "numpy")
-_HOST_BLOCK = 2**28
-_DEVICE_BLOCK = 2**33
+GPU = "cuda"
+BACKENDS = (GPU, "cpu", "numpy")
+_HOST_BLOCK, _DEVICE_BLOCK = 2**28, 2**33
+"""The most bytes of working memory for one block, however much is free."""
 _THREAD_BYTES = 2**23
-"""The memory limit that each thread calls for, as it has scratch space of its own."""
+"""A memory limit allows one thread for this many bytes, as each has scratch space of its own."""
 _SMALL = 2**25
-"""Bytes that are taken without asking how many are free."""
+"""Up to this many bytes are taken without asking the system how many are free."""
 
 # Work is counted in dense values put through the default method.
 _WORTH_NUMBA = 3e8
 """The work at which the `cpu` backend wins back the time that numba takes to load."""
 _WORTH_NUMBA_AGAIN = 5e5
+"""The same for a process that calls a second time, and so is likely to go on calling."""
 _WORTH_CUDA = 4e8
 """The work for each CPU thread at which a GPU wins back the time that CUDA takes to start."""
 _WORTH_UPLOAD = 4
@@ -55,16 +58,21 @@ class Backend:
     devices: tuple[int, ...] = ()
 
     @property
+    def on_gpu(self) -> bool:
+        """Whether the kernels run on a GPU."""
+        return self.name == "cuda"
+
+    @property
     def kernels(self) -> Kernels:
         return cast(Kernels, importlib.import_module(f"gpusel_kernels.{self.name}"))
 
     @property
     def xp(self) -> Any:
-        return importlib.import_module("cupy") if self.name == "cuda" else np
+        return importlib.import_module("cupy") if self.on_gpu else np
 
     def beside(self, array: Array) -> "Backend":
-        """This backend, or one for the host if it is `cuda` and the array is not on a GPU."""
-        if self.name != "cuda" or on_device(array):
+        """A backend whose kernels can read the array: this one, unless that would take an upload."""
+        if not self.on_gpu or on_device(array):
             return self
         return Backend("cpu" if array.size > _WORTH_NUMBA / 4 else "numpy", self.threads)
 
@@ -74,44 +82,60 @@ class Backend:
 
     def room(self, host: bool = False) -> int:
         """Bytes that may still be taken where the kernels run (the current device), or on the `host`."""
-        if self.name == "cuda" and not host:
-            free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
+        if self.on_gpu and not host:
+            pool = self.xp.get_default_memory_pool()
+            free = self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+            if limit := pool.get_limit():
+                free = min(free, max(limit - pool.used_bytes(), 0))
         else:
             free = free_memory()
         return min(free, self.memory_limit or free)
 
     def block_bytes(self, wanted: int, host: bool = False) -> int:
-        """How much of the `wanted` working memory one block may take."""
+        """How many of the `wanted` bytes of working memory one block may take."""
         if wanted <= _SMALL and self.memory_limit is None:
             return wanted
-        most = _DEVICE_BLOCK if self.name == "cuda" and not host else _HOST_BLOCK
+        most = _DEVICE_BLOCK if self.on_gpu and not host else _HOST_BLOCK
         return min(wanted, most, self.room(host) // 4)
 
-    def require(self, size: int, what: str, advice: str = "") -> None:
-        """Refuse at once what cannot fit."""
+    def require(self, size: int, what: str, *advice: Part) -> None:
+        """Raise `TooLargeError` if `size` bytes cannot fit. `what` is the subject of its message."""
         if (size > _SMALL or self.memory_limit) and size > (room := self.room()):
-            bound = "memory_limit allows" if room == self.memory_limit else "what is free is"
-            kind = "GPU memory" if self.name == "cuda" else "memory"
-            message = f"{what} needs {format_size(size)} of {kind}, and {bound} {format_size(room)}. {advice}"
-            raise TooLargeError(message.strip())
+            bound = (Name("memory_limit"), " allows") if room == self.memory_limit else ("what is free is",)
+            need = f"{what} needs {format_size(size)} of {'GPU ' * self.on_gpu}memory, and "
+            raise TooLargeError(need, *bound, f" {format_size(room)}.{' ' * bool(advice)}", *advice)
 
 
-def why_unavailable(name: str) -> str | None:
-    """What keeps a backend from running here, if anything."""
+def why_unavailable(name: str, device: int | None = None) -> str | None:
+    """What keeps a backend from running here, if anything. `device` is a GPU, by default the current one."""
     if name == "cpu":
         try:
             importlib.import_module("numba")
         except ImportError as error:
             return f"numba does not load ({_first_line(error)}). Reinstall it: pip install -U numba"
-    if name == "cuda":
-        try:
-            cupy = importlib.import_module("cupy")
-        except ImportError:
-            return 'CuPy does not load. In the gpusel checkout: pip install ".[cuda13]" (or cuda12)'
-        try:  # CuPy imports without a driver or a device
-            cupy.cuda.runtime.getDeviceCount()
-        except cupy.cuda.runtime.CUDARuntimeError as error:
-            return f"no working NVIDIA GPU ({_first_line(error)}). Install a driver that matches CuPy's CUDA"
+    return _why_no_gpu(device) if name == "cuda" else None
+
+
+def _why_no_gpu(device: int | None) -> str | None:
+    advice = 'In the gpusel checkout: pip install ".[cuda13]" (or cuda12)'
+    try:
+        cuda = importlib.import_module("cupy").cuda
+    except ImportError:
+        return f"CuPy does not load. {advice}"
+    try:  # CuPy imports without a driver or a device.
+        cuda.runtime.getDeviceCount()
+    except cuda.runtime.CUDARuntimeError as error:
+        return f"no working NVIDIA GPU ({_first_line(error)}). Install a driver that matches CuPy's CUDA"
+    try:
+        oldest = min(cuda.nvrtc.getSupportedArchs())
+    except (ImportError, OSError, RuntimeError) as error:
+        return f"CUDA's compiler, NVRTC, does not load ({_first_line(error)}). {advice}"
+    card = cuda.Device(device)
+    if int(card.compute_capability) < oldest:
+        return (
+            f"GPU {card.id} is sm_{card.compute_capability}, and the installed NVRTC compiles only for "
+            f'sm_{oldest} and later. CUDA 12 goes back to sm_50: replace CuPy with pip install ".[cuda12]"'
+        )
     return None
 
 
@@ -134,7 +158,7 @@ _sizeable_calls = 0
 
 
 def _fastest(values: int, effort: float, threads: int) -> str:
-    """A first call pays for loading numba or CUDA. A process that calls again is likely to go on calling."""
+    """The backend that finishes first on host data, counting the time to load numba or start CUDA."""
     global _sizeable_calls
     work = values * effort
     _sizeable_calls += work >= _WORTH_NUMBA_AGAIN
@@ -168,29 +192,34 @@ def choose_backend(
     if limit is not None:
         threads = min(threads, max(limit // _THREAD_BYTES, 2))
     if name == "auto":
-        name = "cuda" if home is not None or devices is not None else _fastest(values, effort, threads)
-    if reason := why_unavailable(name):
-        raise ValueError(f"The {name} backend is unavailable: {reason}.")
-    if name == "cuda":
-        return Backend(name, threads, limit, _devices(devices, home))
-    if devices is not None:
-        raise ValueError(f'devices names GPUs, so it needs backend="cuda", not {name!r}.')
-    return Backend(name, threads, limit)
+        asks_for_gpu = devices is not None or (home is not None and not _why_no_gpu(home))
+        name = "cuda" if asks_for_gpu else _fastest(values, effort, threads)
+    if name != "cuda" and devices is not None:
+        raise InputError(
+            Name("devices"), " names GPUs, so it needs ", Option("backend", "cuda"), f", not {name!r}."
+        )
+    chosen = _devices(devices, home) if name == "cuda" else ()
+    for device in chosen or [None]:
+        if reason := why_unavailable(name, device):
+            raise InputError(f"The {name} backend is unavailable: {reason}.")
+    return Backend(name, threads, limit, chosen)
 
 
-def _devices(devices: Sequence[int] | str | None, home: int | None) -> tuple[int, ...]:
-    runtime = importlib.import_module("cupy").cuda.runtime
+def _devices(devices: Devices, home: int | None) -> tuple[int, ...]:
+    """The GPUs to use, or none if CUDA does not start. "all" leaves out those that cannot be compiled for."""
+    try:
+        runtime = importlib.import_module("cupy").cuda.runtime
+        count = runtime.getDeviceCount()
+    except (ImportError, RuntimeError):
+        return ()
     if devices is None:
         return (runtime.getDevice() if home is None else home,)
-    count = runtime.getDeviceCount()
     if isinstance(devices, str):
         one_of("devices", devices, ["all"])
-        devices = range(count)
-    chosen = tuple(
-        dict.fromkeys(whole_number("A device", d, 0, count - 1) for d in np.atleast_1d(devices).tolist())
-    )
+        devices = [device for device in range(count) if not _why_no_gpu(device)] or [0]
+    chosen = [whole_number("A device", device, 0, count - 1) for device in np.atleast_1d(devices).tolist()]
     if not chosen:
-        raise ValueError("devices is empty.")
+        raise InputError(Name("devices"), " is empty.")
     if home is not None and home not in chosen:
-        raise ValueError(f"X is on GPU {home} and is scored there, but devices is {list(chosen)}.")
-    return chosen if home is None else (home,)
+        raise InputError(X, f" is on GPU {home} and is scored there, but ", Name("devices"), f" is {chosen}.")
+    return tuple(dict.fromkeys(chosen)) if home is None else (home,)

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from numbers import Real
 from pathlib import Path
 
+from gpusel.errors import InputError, Name
+
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 
-class TooLargeError(MemoryError, ValueError):
+class TooLargeError(InputError, MemoryError):
     """A job is refused because it cannot fit in memory."""
 
 
@@ -22,7 +24,9 @@ def parse_size(size: float | str) -> int:
         unit = match[2] or ""
         if count := int(float(match[1]) * (1024 ** list(_UNITS).index(unit) if match[3] else _UNITS[unit])):
             return count
-    raise ValueError(f'memory_limit must be a number of bytes or a size such as "2GB", not {size!r}.')
+    raise InputError(
+        Name("memory_limit"), f' must be a number of bytes or a size such as "2GB", not {size!r}.'
+    )
 
 
 def format_size(size: float) -> str:

@@ -1,18 +1,21 @@
 """A view is a source as a job sees it: on a backend, after some steps, and perhaps only some of its genes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from gpusel.engine.backends import Backend, Resources
-from gpusel.engine.job import SAMPLES, Job, Output, Tile, Totals, Window
+from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals, Window
 from gpusel.engine.sources.base import LocalSource, Source
+from gpusel.engine.sources.memory import to_scipy
 from gpusel.engine.steps import Step
 from gpusel.engine.task import Task
 from gpusel_kernels.arrays import Array, to_float64
-from gpusel_kernels.blocks import densify
+from gpusel_kernels.blocks import Sparse, densify
 
 _SPARSE_EFFORT = 3
+"""A stored value of a sparse matrix takes about this many times as long as a dense one."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class View:
         """One pass. The totals are on the backend's side, except that a Dask cluster returns host arrays."""
         self.backend.require(job.output_bytes(Window.whole(self.shape)), "The result of one pass over X")
         with self.backend.activate():
-            return self.matrix.source.run(Task(job, self.backend, self.steps, self.genes)).totals
+            return self.matrix.source.reduce(Task(job, self.backend, self.steps, self.genes)).totals
 
     def then(self, step: Step) -> "View":
         return replace(self, steps=(*self.steps, step))
@@ -66,6 +69,28 @@ class View:
         values = self.take(distinct).reduce(_Gather(self.shape[0]))["values"]
         with self.backend.activate():
             return values if np.array_equal(distinct, genes) else values[:, positions]
+
+    def sparse(self, genes: Array) -> Any:
+        """Some genes, in rising order, as a SciPy matrix. The source must be sparse and read on the host."""
+        from scipy.sparse import hstack, vstack
+
+        job = _GatherSparse()
+        self.take(genes).reduce(job)
+        return (hstack if self.matrix.source.major == GENES else vstack)(job.parts)
+
+
+@dataclass
+class _GatherSparse(Job):
+    """Keeps the tiles, which a local source delivers in order along its major axis."""
+
+    parts: list[Any] = field(default_factory=list)
+
+    def outputs(self) -> dict[str, Output]:
+        return {}
+
+    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
+        assert isinstance(tile.block, Sparse)
+        self.parts.append(to_scipy(tile.block).copy())
 
 
 @dataclass
@@ -87,7 +112,7 @@ def open_view(matrix: Matrix, resources: Resources, effort: float = 1) -> View:
     chosen = source.backend(resources, effort)
     with chosen.activate():
         source = source.opened(chosen)
-    if chosen.name == "cuda" and source.home is None and isinstance(source, LocalSource):
+    if chosen.on_gpu and source.home is None and isinstance(source, LocalSource):
         from gpusel.engine.sources.gpu.devices import OnGPUs
 
         source = OnGPUs(source)

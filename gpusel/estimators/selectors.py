@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpusel.api import select
 from gpusel.engine.backends import Resources
-from gpusel.engine.sources.base import LocalSource, Source
+from gpusel.engine.sources.base import LocalSource
+from gpusel.engine.sources.disk.streaming import OnDisk
 from gpusel.engine.sources.memory import DenseSource
 from gpusel.engine.view import open_view
 from gpusel.estimators.base import Estimator
@@ -62,8 +63,9 @@ def _columns(X: Any, data: Data, columns: Array) -> Any:
         return X[:, columns.tolist()].to_numpy()
     if isinstance(X, Dataset) or is_a(X, "anndata", "AnnData"):
         X = X.X
-    if isinstance(X, Source):  # a file that is read as a stream
-        return open_view(data.matrix, Resources("numpy")).dense(columns)
+    if isinstance(source, OnDisk) and not isinstance(X, np.ndarray):
+        view = open_view(data.matrix, Resources("numpy"))
+        return view.sparse(columns) if source.sparse else view.dense(columns)
     if isinstance(source, DenseSource) and not isinstance(X, np.ndarray):
         X = source.block  # a tensor, as an array
     values = getattr(X, "data", None) if source.sparse and hasattr(X, "tocsr") else X

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
+from gpusel.errors import naming
+
 Bytes = bytes | mmap.mmap
 
 
@@ -38,21 +40,14 @@ def optional(module: str, extra: str) -> ModuleType:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn whatever a library raises on a bad file into one line that names the file."""
-    try:
-        yield
-    except (ImportError, MemoryError, KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # A panic in a Rust library is not an Exception.
-        if isinstance(error, OSError) and error.filename:
-            raise type(error)(f"{error.filename}: {error.strerror}") from error
-        reason = "".join(c if c.isprintable() else " " for c in str(error))[:1500]
-        if isinstance(error, UnicodeError):
-            reason = "it is not UTF-8 text; save it as UTF-8 (in Excel, CSV UTF-8)"
-        elif "allow_pickle" in reason:
-            reason = (
-                "it holds pickled objects, which are unsafe to load; save names and labels with .astype(str)"
-            )
-        elif type(error) is not ValueError:
-            reason = f"it is damaged, cut short or not what its name says ({reason})"
-        raise ValueError(f"{path}: {reason}") from error
+    """`naming`, with advice for the two faults that users can mend themselves."""
+    with naming(path):
+        try:
+            yield
+        except UnicodeError as error:
+            raise ValueError("it is not UTF-8 text; save it as UTF-8 (in Excel, CSV UTF-8)") from error
+        except ValueError as error:
+            if "allow_pickle" not in str(error):
+                raise
+            advice = "save names and labels with .astype(str)"
+            raise ValueError(f"it holds pickled objects, which are unsafe to load; {advice}") from error

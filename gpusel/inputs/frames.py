@@ -9,7 +9,7 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.checksum import QUICK_BYTES, checksum
 from gpusel.engine.job import GENES, Window
 from gpusel.engine.sources.base import LocalSource
-from gpusel.engine.sources.memory import kernel_type
+from gpusel.errors import InputTypeError, X, Y
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.threads import available_threads, parallel, shares, worthwhile
 
@@ -17,10 +17,8 @@ from gpusel_kernels.threads import available_threads, parallel, shares, worthwhi
 class _Columns(LocalSource):
     """A column is a NumPy view, or the frame's own column, which is converted only while it is read."""
 
-    major = GENES
-
     def __init__(self, columns: list[Any], dtype: np.dtype[Any], convert: Callable[[Any], Array]) -> None:
-        self.shape, self.dtype = (len(columns[0]), len(columns)), kernel_type(dtype)
+        super().__init__((len(columns[0]), len(columns)), dtype, GENES)
         self._columns, self._convert = columns, convert
 
     def contents(self, quick: bool) -> Hashable:
@@ -44,8 +42,12 @@ class _Columns(LocalSource):
 
 
 def _not_numbers(column: object, dtype: object) -> TypeError:
-    return TypeError(
-        f"Column {column!r} of X holds {dtype} values, not numbers. Drop it, or pass its name as y."
+    return InputTypeError(
+        f"Column {column!r} of ",
+        X,
+        f" holds {dtype} values, not numbers. Drop it, or pass its name as ",
+        Y,
+        ".",
     )
 
 

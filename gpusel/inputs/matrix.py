@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from gpusel.checks import one_of
-from gpusel.engine.sources.base import Source
+from gpusel.engine.sources.base import Source, check_2d
 from gpusel.engine.sources.disk.layouts import Subset
 from gpusel.engine.sources.disk.opening import is_a as is_a
 from gpusel.engine.sources.disk.opening import on_disk
-from gpusel.engine.sources.memory import DenseSource, SparseSource
+from gpusel.engine.sources.memory import DenseSource, SparseSource, corrupt
 from gpusel.engine.view import Matrix
+from gpusel.errors import InputError, InputTypeError, Name, Option
 from gpusel.files.dataset import Dataset
 from gpusel.inputs.frames import from_pandas, from_polars
 from gpusel_kernels.arrays import beside, on_device
@@ -46,7 +47,7 @@ def as_data(
     if is_a(X, "anndata", "AnnData"):
         data = _from_anndata(X, layer, use_raw, gene_symbols)
     elif layer is not None or use_raw or gene_symbols is not None:
-        raise TypeError(f"layer, use_raw and gene_symbols need an AnnData, not a {type(X).__name__}.")
+        raise InputTypeError(f"layer, use_raw and gene_symbols need an AnnData, not a {type(X).__name__}.")
     elif isinstance(X, Dataset):
         data = Data(Matrix(as_source(X.X), X.genes, X.samples, X.symbols), X.annotations, X.samples)
     elif is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame"):
@@ -55,7 +56,7 @@ def as_data(
         data = Data(Matrix(as_source(X)))
     for length, noun in zip(data.matrix.source.shape, ("samples (rows)", "genes (columns)"), strict=True):
         if not 0 < length <= MAX_LENGTH:
-            raise ValueError(f"X has {length or 'no'} {noun}; it needs from 1 to {MAX_LENGTH:,}.")
+            raise InputError(Name("X"), f" has {length or 'no'} {noun}; it needs from 1 to {MAX_LENGTH:,}.")
     return data
 
 
@@ -68,11 +69,9 @@ def as_source(X: Any) -> Source:
     if is_a(X, "dask.array", "Array"):
         from gpusel.engine.sources.dask.chunks import OnDask
 
-        _check_2d(X)
+        check_2d(X.shape)
         return OnDask(X, as_source)
-    if is_a(X, "scipy.sparse", "sparray") or any(
-        is_a(X, m, "spmatrix") for m in ("scipy.sparse", "cupyx.scipy.sparse")
-    ):
+    if any(is_a(X, module, "sparray", "spmatrix") for module in ("scipy.sparse", "cupyx.scipy.sparse")):
         return _from_sparse(X)
     if isinstance(X, str | PathLike):
         raise TypeError("X is a path. Read the file first: gpusel.read(path).")
@@ -94,31 +93,24 @@ def as_source(X: Any) -> Source:
             X = np.asarray(X)
     if X.ndim == 0 and X.dtype == object:
         raise TypeError(f"X must be a matrix, a data frame or an AnnData, not a {type(X.item()).__name__}.")
-    _check_2d(X)
+    check_2d(X.shape)
     return DenseSource(X.view(np.uint8) if X.dtype == bool else X)
 
 
-def _check_2d(X: Any) -> None:
-    if X.ndim != 2:
-        raise ValueError(f"X must be 2-D, with samples as rows and genes as columns; its shape is {X.shape}.")
-
-
 def _from_sparse(X: Any) -> Source:
-    _check_2d(X)
+    check_2d(X.shape)
     if X.format == "coo":
         for positions, length in zip((X.row, X.col), X.shape, strict=True):
             with beside(positions):
                 if len(positions) != len(X.data) or (
                     len(positions) and not 0 <= positions.min() <= positions.max() < length
                 ):
-                    raise ValueError(
-                        f"The sparse matrix is corrupt: each value needs an index from 0 to {length - 1:,}."
-                    )
+                    raise corrupt(f"each value needs an index from 0 to {length - 1:,}")
     if X.format not in ("csr", "csc"):
         with beside(getattr(X, "data", None)):
             X = (X.copy() if X.format == "coo" and on_device(X.data) else X).tocsr()
     if X.indices.dtype.kind != "i" or X.indptr.dtype.kind != "i":
-        raise ValueError("The sparse matrix is corrupt: its indices and indptr must be signed integers.")
+        raise corrupt("its indices and indptr must be signed integers")
     data = X.data.view(np.uint8) if X.dtype == bool else X.data
     block = Sparse(data, X.indices, X.indptr, (int(X.shape[0]), int(X.shape[1])), X.format == "csc")
     return SparseSource(block, X.dtype == bool)
@@ -130,7 +122,9 @@ def _from_frame(frame: Any, named: list[str]) -> Data:
     for name in dict.fromkeys(named):
         column = annotations[name] = frame[one_of("label column", name, list(frame.columns))]
         if len(column.shape) > 1:
-            raise ValueError(f"X has {column.shape[1]} columns named {name!r}. Drop or rename all but one.")
+            raise InputError(
+                Name("X"), f" has {column.shape[1]} columns named {name!r}. Drop or rename all but one."
+            )
         frame = frame.drop(columns=name) if is_pandas else frame.drop(name)
     source = as_source((from_pandas if is_pandas else from_polars)(frame))
     if is_pandas:
@@ -147,11 +141,16 @@ def _backed_view(view: Any, layer: str | None, use_raw: bool) -> Source | None:
     return source and Subset(source, view._oidx, slice(None) if use_raw else view._vidx)
 
 
+def _loaded(column: Any) -> Any:
+    """A column of `obs` or `var` as a pandas Series. `read_lazy` leaves them on disk, as xarray's arrays."""
+    return column.to_series() if is_a(column, "xarray", "DataArray") else column
+
+
 def _from_anndata(adata: Any, layer: str | None, use_raw: bool, gene_symbols: str | None) -> Data:
     if use_raw and layer is not None:
-        raise ValueError("Pass either layer or use_raw=True, not both.")
+        raise InputError("Pass either ", Name("layer"), " or ", Option("use_raw", True), ", not both.")
     if use_raw and adata.raw is None:
-        raise ValueError("use_raw=True, but the AnnData has no .raw.")
+        raise InputError(Option("use_raw", True), ", but the AnnData has no .raw.")
     holder = adata.raw if use_raw else adata
     if layer is not None:
         one_of("layer", layer, [k for k in adata.layers if k])
@@ -159,9 +158,9 @@ def _from_anndata(adata: Any, layer: str | None, use_raw: bool, gene_symbols: st
     if X is None:
         X = holder.X if layer is None else adata.layers[layer]
     if X is None:
-        raise ValueError("The AnnData has no .X; name a layer with layer=.")
+        raise InputError("The AnnData has no .X; name a layer with ", Option("layer"), ".")
     matrix = Matrix(as_source(X), holder.var_names, adata.obs_names)
     if gene_symbols is not None:
-        column = holder.var[one_of("gene_symbols column", gene_symbols, list(holder.var.columns))]
+        column = _loaded(holder.var[one_of("gene_symbols column", gene_symbols, list(holder.var.columns))])
         matrix = replace(matrix, genes=np.where(column.isna(), holder.var_names, column.astype(object)))
     return Data(matrix, adata.obs, adata.obs_names)

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
-import threading
+import traceback
 import tracemalloc
 from pathlib import Path
 
@@ -79,6 +79,12 @@ def test_looking_for_counts_takes_no_pass_of_its_own(matrix, passes, tmp_path, l
     assert passes <= sum(loads) / len(matrix) < passes + 0.5
 
 
+def reading():
+    """Whether any thread is still reading a file."""
+    frames = [frame for top in sys._current_frames().values() for frame, _ in traceback.walk_stack(top)]
+    return any(frame.f_code.co_name == "load" for frame in frames)
+
+
 def test_an_interrupt_leaves_nothing(tmp_path, spills, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
@@ -87,7 +93,7 @@ def test_an_interrupt_leaves_nothing(tmp_path, spills, monkeypatch):
     with pytest.raises(KeyboardInterrupt) as kept:
         gpusel.select(PLAIN["csr"](X, tmp_path), y, **RANKS)
     assert kept.traceback and [file.closed for file in spills] == [True]
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("gpusel-reader")]
+    assert not reading()
 
 
 def test_no_room_for_the_spill(tmp_path, monkeypatch):

@@ -1,8 +1,9 @@
 """A source is a matrix that can run a task. A local one does so by reading itself a tile at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Hashable
+from collections.abc import Generator, Hashable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +11,9 @@ import numpy as np
 
 from gpusel.engine.backends import Backend, Resources, choose_backend
 from gpusel.engine.job import GENES, SAMPLES, Partial, Tile, Window
+from gpusel.engine.memory import TooLargeError, format_size
 from gpusel.engine.task import Task
+from gpusel.errors import InputError, InputTypeError, X
 from gpusel.progress import progress
 from gpusel_kernels.arrays import Array, to_host
 from gpusel_kernels.blocks import Block, values_of
@@ -20,24 +23,47 @@ from gpusel_kernels.threads import shares
 _PEEK = 4096
 _HOST_VALUES = 2**28
 """The most values in a tile on the host, so that Ctrl-C and the progress bar get their turn."""
-_CACHED_BYTES = 30 * 2**20
-"""A tile this small reuses its memory and stays in cache. It is enough unless each visits large totals."""
+_LEAST_BLOCK = 2**12
+"""A GPU that cannot spare this many bytes for a block is out of memory for good."""
+
+
+def kernel_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype in which kernels get values of this one."""
+    if dtype.kind in "iu":
+        return dtype.newbyteorder("=")
+    if dtype.kind in "bf":
+        return np.dtype(np.uint8 if dtype.kind == "b" else np.float32 if dtype.itemsize <= 4 else np.float64)
+    raise InputTypeError(X, f" must hold real numbers, not {dtype} values.")
+
+
+def check_2d(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise InputError(X, f" must be 2-D, with samples as rows and genes as columns; its shape is {shape}.")
 
 
 class Source(ABC):
-    shape: tuple[int, int]
-    dtype: np.dtype[Any]
-    """The type of its blocks."""
-    sparse = False
-    major = SAMPLES
-    """The axis along which it is cheap to cut."""
+    """A samples x genes matrix, wherever it is kept.
+
+    `dtype` is the type of its blocks, and `major` the axis along which it is cheap to cut. `stored` counts
+    the stored values, and is passed only for a sparse matrix.
+    """
+
     home: int | None = None
     """The GPU that holds the data, if one does."""
+    _learnt_limit: int | None = None
+    """The memory limit that worked after a GPU ran out of memory, which later passes start from."""
+
+    def __init__(
+        self, shape: Sequence[int], dtype: np.dtype[Any], major: int, stored: int | None = None
+    ) -> None:
+        self.shape, self.dtype, self.major = (int(shape[0]), int(shape[1])), kernel_type(dtype), major
+        self.sparse = stored is not None
+        self.stored = self.shape[0] * self.shape[1] if stored is None else stored
 
     @property
-    def stored(self) -> int:
-        """The number of stored values."""
-        return self.shape[0] * self.shape[1]
+    def value_bytes(self) -> int:
+        """What one stored value takes in a block, with its index."""
+        return self.dtype.itemsize + 4 * self.sparse
 
     def backend(self, resources: Resources, effort: float) -> Backend:
         """The backend that the caller's settings come to, for this source."""
@@ -67,8 +93,31 @@ class Source(ABC):
     def run(self, task: Task) -> Partial:
         """The task's totals over the whole matrix."""
 
+    def release(self) -> None:  # noqa: B027
+        """Give back any device memory that is kept between passes."""
+
+    def reduce(self, task: Task) -> Partial:
+        """Run a task. Where a GPU runs out of memory, start again with blocks of half the size."""
+        while True:
+            backend = replace(task.backend, memory_limit=self._learnt_limit or task.backend.memory_limit)
+            try:
+                return self.run(replace(task, backend=backend))
+            except MemoryError as error:  # CuPy's sort raises a plain one.
+                if not backend.devices or isinstance(error, TooLargeError):
+                    raise
+            self.release()  # Only now has the traceback let go of its arrays.
+            if (limit := backend.room() // 2) < _LEAST_BLOCK:
+                size = format_size(task.job.output_bytes(task.seen(Window.whole(self.shape))))
+                raise TooLargeError(
+                    f"The GPU ran out of memory even for the smallest block; results take {size}."
+                )
+            self._learnt_limit = limit
+
 
 class LocalSource(Source):
+    ample_bytes = 30 * 2**20
+    """Working memory beyond which a tile on the host gains nothing: this much is reused, and stays in cache."""
+
     @property
     def on_host(self) -> bool:
         """Whether its tiles take the host's memory, and not a GPU's."""
@@ -85,11 +134,14 @@ class LocalSource(Source):
         return to_host(values_of(self.read(line, Backend("numpy", 1))).ravel()[:_PEEK])
 
     def read_bytes(self, axis: int) -> int:
-        """The memory that reading takes for each stored value, when cutting along an axis. 0 for views."""
-        return self.dtype.itemsize + 4 * self.sparse
+        """The bytes that reading takes for each stored value, when cutting along an axis. 0 for views."""
+        return self.value_bytes
 
     def running_total(self, axis: int) -> Array | None:
-        """The stored values (or an estimate) before each position of an axis, and in all. None if even."""
+        """How many values are stored before each position of an axis, and last in all. It may be an estimate.
+
+        It is None if the values are spread evenly.
+        """
         return None
 
     def split(self, window: Window, axis: int, values: int) -> list[Window]:
@@ -113,18 +165,23 @@ class LocalSource(Source):
         axis = self.major if task.job.whole is None else task.job.whole
         each = task.scratch(self.shape[1], self.sparse) + self.read_bytes(axis)
         wanted = int(each * self.stored)
-        if task.backend.name != "cuda" and task.job.whole is None:
-            wanted = min(
-                wanted, max(_CACHED_BYTES, 4 * task.job.output_bytes(task.seen(window)) * (axis == SAMPLES))
-            )
+        if not task.backend.on_gpu and task.job.whole is None:
+            # Each tile of samples visits all the totals, so it should be several times their size.
+            visited = task.job.output_bytes(task.seen(window)) * (axis == SAMPLES)
+            wanted = min(wanted, max(self.ample_bytes, 4 * visited))
         values = int(task.backend.block_bytes(wanted, self.on_host) / each) + 1 if each else self.stored
         if self.home is None:
             values = min(values, _HOST_VALUES)
         if values >= self.stored and (task.job.whole != GENES or window.length(GENES) <= RANK_GENES):
             return [window]
+        return self.split_for(task, window, axis, values)
+
+    def split_for(self, task: Task, window: Window, axis: int, values: int) -> list[Window]:
+        """`split`, for a task that is about to run. A file heeds its own layout here."""
         return self.split(window, axis, values)
 
     def tiles(self, windows: list[Window], task: Task) -> Generator[Tile, None, None]:
+        """The windows' blocks in order, as the task's kernels take them."""
         for window in windows:
             yield Tile(self.read(window, task.backend), window)
 

@@ -9,19 +9,11 @@ import numpy as np
 from gpusel.engine.backends import Backend
 from gpusel.engine.checksum import checksum
 from gpusel.engine.job import Tile, Window
-from gpusel.engine.sources.base import LocalSource
+from gpusel.engine.sources.base import LocalSource, kernel_type
 from gpusel.engine.task import Task
+from gpusel.errors import InputError
 from gpusel_kernels.arrays import Array, namespace, on_device, to_host
 from gpusel_kernels.blocks import Block, Sparse, map_arrays, stored_by_gene, values_of, with_values
-
-
-def kernel_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The dtype in which kernels get values of this one."""
-    if dtype.kind in "iu":
-        return dtype.newbyteorder("=")
-    if dtype.kind in "bf":
-        return np.dtype(np.uint8 if dtype.kind == "b" else np.float32 if dtype.itemsize <= 4 else np.float64)
-    raise TypeError(f"X must hold real numbers, not {dtype} values.")
 
 
 def _is_ready(values: Array) -> bool:
@@ -39,12 +31,12 @@ class _InMemory(LocalSource):
     def __init__(self, block: Block) -> None:
         values = values_of(block)
         self.block: Any = block
-        self.shape, self.dtype = block.shape, kernel_type(values.dtype)
-        self.major = int(stored_by_gene(block))
+        stored = block.size if isinstance(block, Sparse) else None
+        super().__init__(block.shape, values.dtype, int(stored_by_gene(block)), stored)
         self.home = values.device.id if on_device(values) else None
 
     def opened(self, backend: Backend) -> LocalSource:
-        moves = self.home is not None and backend.name != "cuda"
+        moves = self.home is not None and not backend.on_gpu
         return type(self)(map_arrays(self.block, to_host)) if moves else self
 
     def read_bytes(self, axis: int) -> int:
@@ -60,16 +52,10 @@ class DenseSource(_InMemory):
 
 
 class SparseSource(_InMemory):
-    sparse = True
-
     def __init__(self, block: Sparse, boolean: bool = False) -> None:
         """`boolean` says that the values, held as bytes, are True and False."""
         super().__init__(block)
         self._boolean = boolean
-
-    @property
-    def stored(self) -> int:
-        return self.block.size
 
     def contents(self, quick: bool) -> Hashable:
         return self.major, checksum(self.block.data, self.block.indices, self.block.indptr, quick=quick)
@@ -80,7 +66,7 @@ class SparseSource(_InMemory):
         return SparseSource(canonical(source.block, backend, self._boolean))
 
     def read_bytes(self, axis: int) -> int:
-        return super().read_bytes(axis) + (axis != self.major) * (self.dtype.itemsize + 4)
+        return super().read_bytes(axis) + (axis != self.major) * self.value_bytes
 
     def running_total(self, axis: int) -> Array:
         return self._indptr if axis == self.major else self._across
@@ -91,7 +77,7 @@ class SparseSource(_InMemory):
 
     @cached_property
     def _across(self) -> Array:
-        """Estimated from a sample of the stored values."""
+        """The running total along the minor axis, estimated from a sample of the stored values."""
         step = self.stored >> 18 | 1
         counts = np.bincount(to_host(self.block.indices[::step]), minlength=self.block.line_length)
         return np.append(0, np.cumsum(counts)) * step
@@ -119,27 +105,32 @@ def cut(block: Sparse, across: slice, backend: Backend) -> Sparse:
 
 def oriented(block: Sparse, task: Task) -> Sparse:
     """On the host, a job that wants whole genes (or samples) gets them as lines."""
-    if task.job.whole in (None, block.by_gene) or task.backend.name == "cuda":
+    if task.job.whole in (None, block.by_gene) or task.backend.on_gpu:
         return block
     return cut(block, slice(0, block.line_length), task.backend)
+
+
+def corrupt(reason: str) -> InputError:
+    return InputError(f"The sparse matrix is corrupt: {reason}.")
+
+
+def check_indptr(indptr: Array, n_lines: int, n_values: int, n_indices: int) -> None:
+    """Refuse line offsets that would lead a kernel outside the values or the indices."""
+    sound = indptr.shape == (n_lines + 1,) and n_indices == n_values
+    if not (sound and (indptr[0] == 0) & (indptr[-1] == n_values) & (indptr[1:] >= indptr[:-1]).all()):
+        raise corrupt(
+            f"its indptr must have {n_lines + 1:,} entries that rise from 0 to the number of stored values, "
+            f"{n_values:,}, and each value needs one index"
+        )
 
 
 def canonical(block: Sparse, backend: Backend, boolean: bool = False) -> Sparse:
     """Check the structure. A matrix with unsorted or repeated indices is copied and put in order."""
     indptr = block.indptr
-    sound = len(indptr) == block.n_lines + 1 and len(block.indices) == block.size
-    if not sound or not bool(
-        (indptr[0] == 0) & (indptr[-1] == block.size) & (indptr[1:] >= indptr[:-1]).all()
-    ):
-        raise ValueError(
-            f"The sparse matrix is corrupt: its indptr must have {block.n_lines + 1:,} entries that rise "
-            f"from 0 to the number of stored values, {block.size:,}, and each value needs one index."
-        )
+    check_indptr(indptr, block.n_lines, block.size, len(block.indices))
     in_range, rising = backend.beside(block.data).kernels.check_indices(block, backend.threads)
     if not in_range:
-        raise ValueError(
-            f"The sparse matrix is corrupt: it has an index outside 0 to {block.line_length - 1:,}."
-        )
+        raise corrupt(f"it has an index outside 0 to {block.line_length - 1:,}")
     if rising:
         return block
     if namespace(indptr) is np:
@@ -151,3 +142,12 @@ def canonical(block: Sparse, backend: Backend, boolean: bool = False) -> Sparse:
     ordered = csr_matrix(parts, shape=(block.n_lines, block.line_length), copy=True)
     ordered.sum_duplicates()
     return block.holding(ordered.data.view(data.dtype), ordered.indices, ordered.indptr)
+
+
+def to_scipy(block: Sparse) -> Any:
+    """A block on the host as a SciPy matrix that shares its values."""
+    from scipy.sparse import csc_matrix, csr_matrix
+
+    return (csc_matrix if block.by_gene else csr_matrix)(
+        (block.data, block.indices, block.indptr), block.shape
+    )

@@ -35,13 +35,17 @@ def opened(path: Path) -> Iterator[Any]:
             root.close()
 
 
-def stays(element: Any, request: Request) -> bool:
-    """Whether an array, or a group with a sparse matrix, is left on disk."""
+def stays(source: OnDisk, request: Request) -> bool:
+    """Whether a matrix is left on disk."""
     if request.backed is not None:
         return request.backed
-    arrays = [element] if hasattr(element, "dtype") else [element["data"], element["indices"]]
     room = min(free_memory(), request.memory_limit or 4 * _LOADED_BYTES)
-    return bool(sum(array.nbytes for array in arrays) > min(_LOADED_BYTES, room // 4))
+    return source.nbytes > min(_LOADED_BYTES, room // 4)
+
+
+def matrix(source: OnDisk, request: Request) -> Any:
+    """The source itself if it stays on disk, and otherwise its values."""
+    return source if stays(source, request) else source.in_memory()
 
 
 def backed(path: Path, key: str, transposed: bool = False) -> OnDisk:

@@ -27,16 +27,13 @@ def read(path: Path, request: Request) -> Dataset:
             )
         key = "X" if "X" in matrices else "".join(matrices)
         element = root[key] if key else root
-        stays = backing.stays(element, request)
         if key == "X":
             fields = {name: _array(members[name]) for name in arrays.FIELDS if name in members}
             genes_in, data = request.genes_in, arrays.named(None, fields)
         else:
             genes_in, notes = arrays.orientation(element.shape, request)
             data = Dataset(None, notes=notes)
-        if stays:
-            return replace(data, X=backing.backed(path, key, transposed=genes_in == "rows"))
-        return replace(data, X=element[...].T if genes_in == "rows" else element[...])
+        return replace(data, X=backing.matrix(backing.backed(path, key, genes_in == "rows"), request))
 
 
 def _array(element: Any) -> Any:

@@ -19,24 +19,16 @@ def read(path: Path, request: Request) -> Dataset:
     anndata = optional("anndata", "anndata")
     with backing.opened(path) as file:
         key = matrix_key(file, request)
+        key = key if key in file else key.replace("/", ".")
+        source = backing.backed(path, key)  # First, as it loads the filters that `obs` needs too.
         if "encoding-type" in file.attrs:
             parts = ("obs", "raw/var" if request.use_raw else "var")
             obs, var = (anndata.io.read_elem(file[part]) for part in parts)
-            stays = backing.stays(file[key], request)
-            X = backing.backed(path, key) if stays else anndata.io.read_elem(file[key])
         else:  # Before anndata 0.8 the parts did not all say how they were stored.
-            key = key if key in file else key.replace("/", ".")
-            stays = not path.is_dir() and backing.stays(file[key], request)
-            whole = (
-                anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path, "r" if stays else None)
-            )
-            source = whole.raw if request.use_raw else whole
-            obs, var = whole.obs, source.var
-            if stays:
-                whole.file.close()
-                X = backing.backed(path, key)
-            else:
-                X = whole.layers[request.layer] if request.layer else source.X
+            whole = anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path, "r")
+            obs, var = whole.obs, (whole.raw if request.use_raw else whole).var
+            whole.file.close()
+    X = backing.matrix(source, request)
     genes, samples = (frame.index.astype(str).to_numpy(object) for frame in (var, obs))
     annotations = {str(name): _column(obs[name]) for name in obs}
     return Dataset(X, genes, samples, pick_symbols(var, genes, request), annotations=annotations)

@@ -71,12 +71,7 @@ def _h5(path: Path, request: Request) -> tuple[Any, ...]:
         if len(groups) != 1:
             raise ValueError("it is not a Cell Ranger matrix of one genome")
         group = groups[0]
-        genes, cells = group["shape"][()]
-        if backing.stays(group, request):
-            X = backing.backed_tenx(path, group.name)
-        else:
-            parts = tuple(group[name][()] for name in ("data", "indices", "indptr"))
-            X = sparse.csr_matrix(parts, (cells, genes))
+        X = backing.matrix(backing.backed_tenx(path, group.name), request)
         fields = ["genes", "gene_names", None]
         if "features" in group:
             fields = ["features/id", "features/name", "features/feature_type"]

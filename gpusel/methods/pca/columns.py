@@ -51,7 +51,7 @@ class Scaling:
     def pieces(self, tile: Tile, axis: int, backend: Backend) -> Iterator[Tile]:
         """A tile, cut along an axis into dense and scaled float64 pieces."""
         count, length = tile.window.length(axis), tile.window.length(1 - axis)
-        values = _DEVICE_PIECE if backend.name == "cuda" else _HOST_PIECE
+        values = _DEVICE_PIECE if backend.on_gpu else _HOST_PIECE
         lines = min(max(values // length, min(2 * length, _BLAS_LINES)), count)
         lines = max(backend.block_bytes(lines * length * _PIECE_BYTES) // (length * _PIECE_BYTES), 1)
         start = tile.window[axis].start

@@ -42,7 +42,7 @@ class Correlation:
         (n_samples, n_genes), xp = self._view.shape, namespace(vectors)
         weights = xp.zeros((n_genes, self.width))
         weights[self._places.on(xp)] = vectors * self._scale.on(xp)
-        scratch = 8 * (self._view.backend.name == "cuda")
+        scratch = 8 * self._view.backend.on_gpu
         if self._view.matrix.source.major == SAMPLES:
             centre = Operand(self._means.on(xp) @ vectors)
             found = self._view.reduce(_SparseRoundTrip(Operand(weights), centre, weights.shape, scratch))

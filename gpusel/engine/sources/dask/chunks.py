@@ -9,14 +9,15 @@ import dask
 import numpy as np
 
 from gpusel.checks import one_of
-from gpusel.engine.backends import BACKENDS, Backend, Devices, Resources, choose_backend
+from gpusel.engine.backends import BACKENDS, GPU, Backend, Devices, Resources, choose_backend
 from gpusel.engine.job import GENES, SAMPLES, Partial, Tile, Window, merge
 from gpusel.engine.sources.base import Source
 from gpusel.engine.sources.dask.from_dask import FromDask, chunk_spans
 from gpusel.engine.sources.disk.opening import is_a
-from gpusel.engine.sources.memory import SparseSource, kernel_type
+from gpusel.engine.sources.memory import SparseSource
 from gpusel.engine.task import Task
 from gpusel.engine.view import Matrix, View, open_view
+from gpusel.errors import InputError, X
 from gpusel.progress import progress
 from gpusel_kernels.arrays import to_host
 from gpusel_kernels.threads import shares
@@ -65,14 +66,14 @@ class _Order:
 def _on_host(view: View, task: Task, corner: tuple[int, int] = (0, 0)) -> Partial:
     """Run a task on the view's own backend."""
     with view.backend.activate():
-        partial = view.matrix.source.run(_Placed(task.job, view.backend, task.steps, task.genes, corner))
+        partial = view.matrix.source.reduce(_Placed(task.job, view.backend, task.steps, task.genes, corner))
         return replace(partial, totals={name: to_host(array) for name, array in partial.totals.items()})
 
 
 def _reduce(order: _Order, chunk: Any, corner: tuple[int, int], shape: tuple[int, int]) -> Partial:
     source = order.as_source(chunk)
     if source.shape != shape:
-        raise ValueError(f"A chunk of X has shape {source.shape}, but the Dask array says {shape}.")
+        raise InputError("A chunk of ", X, f" has shape {source.shape}, but the Dask array says {shape}.")
     return _narrowed(_on_host(open_view(Matrix(source), order.resources), order.task, corner))
 
 
@@ -97,9 +98,9 @@ def _narrowed(partial: Partial) -> Partial:
 
 
 def _checked(chunk: Any, as_source: Callable[[Any], Source]) -> Any:
-    """SciPy trusts a matrix's structure when Dask slices it."""
+    """A sparse chunk whose structure has been checked, as SciPy trusts that when Dask slices it."""
     if isinstance(source := as_source(chunk), SparseSource) and source.stored:
-        open_view(Matrix(source), Resources("numpy" if source.home is None else "cuda", 1))
+        open_view(Matrix(source), Resources("numpy" if source.home is None else "auto", 1))
     return chunk if chunk.format in ("csr", "csc") else chunk.tocsr()
 
 
@@ -114,9 +115,10 @@ class OnDask(Source):
         """`as_source` opens one chunk."""
         if np.isnan(array.shape).any():
             array = array.copy().compute_chunk_sizes()
-        self.shape, self.dtype = (int(array.shape[0]), int(array.shape[1])), kernel_type(array.dtype)
-        self.sparse = hasattr(array._meta, "format")
-        self.major = GENES if array.numblocks[1] > array.numblocks[0] else SAMPLES
+        super().__init__(
+            array.shape, array.dtype, GENES if array.numblocks[1] > array.numblocks[0] else SAMPLES
+        )
+        self.sparse = hasattr(array._meta, "format")  # `stored` stays an upper bound: a count takes a pass.
         self._on_gpu = type(array._meta).__module__.startswith("cupy")
         self._array, self._as_source = array, as_source
         self._reordered: dict[int, Any] = {}
@@ -126,11 +128,11 @@ class OnDask(Source):
         return self._array.name
 
     def backend(self, resources: Resources, effort: float) -> Backend:
-        """Whether the backend can run is for the workers to find out."""
+        """The workers' backend. Whether it can run is for them to find out."""
         name, devices = one_of("backend", resources.backend, ("auto", *BACKENDS)), resources.devices
         if name == "auto":
             on_host = "cpu" if self.stored * effort >= _WORTH_NUMBA else "numpy"
-            name = "cuda" if self._on_gpu or devices is not None else on_host
+            name = GPU if self._on_gpu or devices is not None else on_host
         here = choose_backend(replace(resources, backend="numpy", devices=None))
         asked = None if resources.n_threads in (None, -1) else here.threads
         return _Remote(name, here.threads, here.memory_limit, task_threads=asked, task_devices=devices)

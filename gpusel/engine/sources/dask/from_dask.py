@@ -10,7 +10,7 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.job import Window
 from gpusel.engine.sources.base import LocalSource, Source
 from gpusel.engine.sources.disk.streaming import OnDisk
-from gpusel.engine.sources.memory import SparseSource, cut, kernel_type
+from gpusel.engine.sources.memory import SparseSource, cut
 from gpusel_kernels.blocks import Block
 
 
@@ -28,22 +28,13 @@ class FromDask(OnDisk):
 
     def __init__(self, array: Any, as_source: Callable[[Any], Source], whole: int) -> None:
         """For jobs that need `whole` genes or samples. Sparse chunks must be sound."""
-        super().__init__()
-        self.shape = self.grain = int(array.shape[0]), int(array.shape[1])
-        self.dtype, self.sparse, self.major = (
-            kernel_type(array.dtype),
-            hasattr(array._meta, "format"),
-            1 - whole,
-        )
-        self._array, self._as_source, self._stored = array, as_source, self.shape[0] * self.shape[1]
-        if self.sparse:
-            self.grain = (self.shape[0], 1) if self.major else (1, self.shape[1])
-            counts = dask.compute(*(chunk.nnz for chunk in array.to_delayed().flat))
-            self._stored = sum(map(int, counts))
-
-    @property
-    def stored(self) -> int:
-        return self._stored
+        stored = None
+        if hasattr(array._meta, "format"):
+            stored = sum(map(int, dask.compute(*(chunk.nnz for chunk in array.to_delayed().flat))))
+        super().__init__(array.shape, array.dtype, 1 - whole, stored)
+        self._array, self._as_source = array, as_source
+        if not self.sparse:
+            self.grain = self.shape
 
     def pieces(self, values: int) -> list[Window]:
         spans = chunk_spans(self._array)
@@ -55,7 +46,7 @@ class FromDask(OnDisk):
     def load(self, window: Window, backend: Backend) -> Block:
         if self.sparse:
             window = Window.whole(self.shape).along(self.major, window[self.major])
-        host = backend if backend.name != "cuda" else Backend("numpy", backend.threads)
+        host = Backend("numpy", backend.threads) if backend.on_gpu else backend
         source = self._as_source(self._array[window.rows, window.columns].compute()).opened(host)
         assert isinstance(source, LocalSource)
         block = source.read(Window.whole(source.shape), host)

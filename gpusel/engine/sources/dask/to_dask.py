@@ -12,6 +12,7 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, Window
 from gpusel.engine.sources.base import LocalSource
 from gpusel.engine.sources.disk.streaming import OnDisk
+from gpusel.engine.sources.memory import to_scipy
 from gpusel_kernels.blocks import Sparse
 
 _CHUNK_BYTES = 2**27
@@ -20,10 +21,7 @@ _CHUNK_BYTES = 2**27
 def _read(source: LocalSource, first: int, last: int) -> Any:
     window = Window.whole(source.shape).along(source.major, slice(first, last))
     block = source.read(window, Backend("cpu" if source.stored > 2**26 else "numpy", 1))
-    if not isinstance(block, Sparse):
-        return block
-    kind = sparse.csc_matrix if block.by_gene else sparse.csr_matrix
-    return kind((block.data, block.indices, block.indptr), shape=block.shape)
+    return to_scipy(block) if isinstance(block, Sparse) else block
 
 
 def _open(reopen: Callable[[], OnDisk], name: str, shape: tuple[int, int], stored: int) -> OnDisk:
@@ -41,7 +39,7 @@ def to_dask(source: LocalSource, client: Any, memory_limit: int | None = None) -
     """A Dask array. Workers read their own parts of a file if they can; otherwise each part is sent once."""
     slots = max(sum(client.nthreads().values()), 1)
     size = min(_CHUNK_BYTES, (memory_limit or 4 * _CHUNK_BYTES) // 4)
-    values = min(size // (source.dtype.itemsize + 4 * source.sparse), source.stored // slots) + 1
+    values = min(size // source.value_bytes, source.stored // slots) + 1
     spans = [
         window[source.major] for window in source.split(Window.whole(source.shape), source.major, values)
     ]

@@ -2,35 +2,37 @@
 
 from collections.abc import Hashable
 from itertools import pairwise
+from math import prod
+from typing import Any
 
 import numpy as np
 
 from gpusel.engine.backends import Backend
 from gpusel.engine.checksum import checksum
 from gpusel.engine.job import GENES, SAMPLES, Window
+from gpusel.engine.sources.base import check_2d
 from gpusel.engine.sources.disk.stores import Store
 from gpusel.engine.sources.disk.streaming import OnDisk
-from gpusel.engine.sources.memory import canonical, for_kernels, kernel_type
+from gpusel.engine.sources.memory import canonical, check_indptr, corrupt, for_kernels, to_scipy
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.threads import parallel
 
 _GAP = 2**16
-"""Unwanted values that are cheaper to read than to skip."""
+"""Up to this many unwanted values between two wanted lines are cheaper to read than to skip."""
 
 
 class DenseOnDisk(OnDisk):
     def __init__(self, name: str, store: Store, transposed: bool = False) -> None:
-        super().__init__()
-        if len(store.shape) != 2:
-            raise ValueError(
-                f"X must be 2-D, with samples as rows and genes as columns; its shape is {store.shape}."
-            )
+        check_2d(store.shape)
         self._store, self._order = store, -1 if transposed else 1
-        self.name, self.dtype, self.grain = name, kernel_type(store.dtype), store.grain[:: self._order]
-        n_samples, n_genes = store.shape[:: self._order]
-        self.shape = n_samples, n_genes
-        self.major = GENES if self.grain[0] * n_genes > self.grain[1] * n_samples else SAMPLES
+        shape, grain = store.shape[:: self._order], store.grain[:: self._order]
+        super().__init__(shape, store.dtype, GENES if grain[0] * shape[1] > grain[1] * shape[0] else SAMPLES)
+        self.name, self.grain = name, grain
+
+    def in_memory(self) -> Array:
+        values = self._store.origin[...]
+        return values.T if self._order < 0 else values
 
     def contents(self, quick: bool) -> Hashable:
         return self._order, self._store.contents(quick)
@@ -41,31 +43,22 @@ class DenseOnDisk(OnDisk):
 
 
 class SparseOnDisk(OnDisk):
-    sparse = True
-
     def __init__(
         self, name: str, data: Store, indices: Store, indptr: Array, shape: tuple[int, int], by_gene: bool
     ) -> None:
-        super().__init__()
-        self.name, self.shape, self.dtype, self.major = name, shape, kernel_type(data.dtype), int(by_gene)
-        self.grain = (shape[0], 1) if by_gene else (1, shape[1])
-        if indices.dtype.kind not in "iu" or indptr.dtype.kind not in "iu":
-            raise ValueError("The sparse matrix is corrupt: its indices and indptr must be integers.")
-        self._stores, self._indptr = (data, indices), indptr.astype(np.int64)
+        super().__init__(shape, data.dtype, int(by_gene), prod(data.shape))
         if (
-            indptr.shape != (shape[self.major] + 1,)
-            or not data.shape == indices.shape == (indptr[-1],)
-            or indptr[0] != 0
-            or (self._indptr[1:] < self._indptr[:-1]).any()
+            indices.dtype.kind not in "iu"
+            or indptr.dtype.kind not in "iu"
+            or len(data.shape + indices.shape) != 2
         ):
-            raise ValueError(
-                f"The sparse matrix is corrupt: its indptr must have {shape[self.major] + 1:,} entries "
-                "that rise from 0 to the number of stored values, and each value needs one index."
-            )
+            raise corrupt("its parts must be 1-D, and its indices and indptr integers")
+        self.name, self._stores, self._indptr = name, (data, indices), indptr.astype(np.int64)
+        check_indptr(self._indptr, shape[self.major], *data.shape, *indices.shape)
 
-    @property
-    def stored(self) -> int:
-        return int(self._indptr[-1])
+    def in_memory(self) -> Any:
+        data, indices = (store.origin[...] for store in self._stores)
+        return to_scipy(Sparse(data, indices, self._indptr, self.shape, self.major == GENES))
 
     def contents(self, quick: bool) -> Hashable:
         return self.major, checksum(self._indptr), *(store.contents(quick) for store in self._stores)
@@ -90,30 +83,20 @@ class Subset(OnDisk):
     """Some samples and genes of another source, in any order."""
 
     def __init__(self, source: OnDisk, rows: Array | slice, columns: Array | slice) -> None:
-        super().__init__()
-        self.name, self.dtype, self.sparse, self.major = (
-            source.name,
-            source.dtype,
-            source.sparse,
-            source.major,
-        )
         kept = [
             np.arange(n)[index].reshape(-1) for n, index in zip(source.shape, (rows, columns), strict=True)
         ]
-        self.shape = len(kept[0]), len(kept[1])
-        self.grain = (self.shape[0], 1) if self.major == GENES else (1, self.shape[1])
-        self._source, self._lines = source, kept[self.major]
-        length, totals = source.shape[1 - self.major], source.line_totals()
-        across = kept[1 - self.major]
+        lines, across = kept[source.major], kept[1 - source.major]
+        length, totals = source.shape[1 - source.major], source.line_totals()
+        self.name, self._source, self._lines = source.name, source, lines
         self._across = None if np.array_equal(across, np.arange(length)) else across
-        self._before = np.arange(source.shape[self.major] + 1) * length if totals is None else totals
+        # `_before` counts the values before each line of the source, and `_totals` before each kept line.
+        # Where part of each line is left out, `_totals` and `stored` are upper bounds.
+        self._before = np.arange(source.shape[source.major] + 1) * length if totals is None else totals
         repeats = int(np.bincount(across, minlength=1).max())
-        self._totals = np.append(0, np.cumsum(np.diff(self._before)[self._lines])) * repeats
-
-    @property
-    def stored(self) -> int:
-        """If it is sparse and some of each line is left out, an upper bound."""
-        return int(self._totals[-1]) if self.sparse else super().stored
+        self._totals = np.append(0, np.cumsum(np.diff(self._before)[lines])) * repeats
+        stored = int(self._totals[-1]) if source.sparse else None
+        super().__init__([len(positions) for positions in kept], source.dtype, source.major, stored)
 
     def contents(self, quick: bool) -> Hashable:
         kept = [self._lines] if self._across is None else [self._lines, self._across]
@@ -137,6 +120,7 @@ class Subset(OnDisk):
         )
         starts, stops = self._before[lines], self._before[lines + 1]
         gap = _GAP if self.sparse else max(_GAP, (self._source.grain[self.major] - 1) * int(self._before[1]))
+        # A read ends at a long gap, or once it has grown as large as the block that is asked for.
         apart = (starts[1:] - stops[:-1] > gap) | (np.diff((starts - starts[0]) // max(size, 1)) > 0)
         runs = pairwise([0, *(np.flatnonzero(apart) + 1), len(lines)])
         parts = [self._gather(lines[first:last], backend) for first, last in runs]
@@ -154,12 +138,8 @@ class Subset(OnDisk):
 
     def _gather(self, lines: Array, backend: Backend) -> Array:
         """Lines that lie near each other, as the rows of a NumPy or SciPy array."""
-        from scipy.sparse import csr_array
-
         window = Window.whole(self._source.shape).along(self.major, slice(int(lines[0]), int(lines[-1]) + 1))
         block = self._source.load(window, backend)
         rows: Array = block.T if self.major == GENES else block
-        if self.sparse:
-            rows = csr_array((rows.data, rows.indices, rows.indptr), rows.shape)
-        rows = rows[lines - lines[0]]
+        rows = (to_scipy(rows) if self.sparse else rows)[lines - lines[0]]
         return rows if self._across is None else rows[:, self._across]

@@ -4,31 +4,33 @@ import sys
 from typing import Any
 
 from gpusel.engine.sources.disk.layouts import DenseOnDisk, SparseOnDisk
-from gpusel.engine.sources.disk.stores import Store, hdf5_store, mapped, naming
+from gpusel.engine.sources.disk.lost_chunks import check_chunks
+from gpusel.engine.sources.disk.stores import Store, hdf5_store, mapped
 from gpusel.engine.sources.disk.streaming import OnDisk
+from gpusel.errors import InputError, X, naming
 
 
-def is_a(value: object, module: str, name: str) -> bool:
+def is_a(value: object, module: str, *names: str) -> bool:
     """`isinstance` for a library that we do not import: if nobody has, the value cannot be one of its own."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+    return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in names)
 
 
-def on_disk(X: Any) -> OnDisk | None:
-    """The source for X, or None if X is not in a file."""
-    if (store := mapped(X)) is not None:
-        return DenseOnDisk(str(getattr(X, "filename", None) or "the mapped file"), store)
-    if is_a(X, "anndata.abc", "CSRDataset") or is_a(X, "anndata.abc", "CSCDataset"):
-        X = X.group
-    if is_a(X, "h5py", "HLObject"):
-        if not X:
-            raise ValueError("X is in an HDF5 file that has been closed. Keep it open during the call.")
-        name = X.file.filename
-    elif is_a(X, "zarr", "Array") or is_a(X, "zarr", "Group"):
-        name = str(X.store_path).removeprefix("file://")
+def on_disk(matrix: Any) -> OnDisk | None:
+    """The source for a matrix, or None if it is not in a file."""
+    if (store := mapped(matrix)) is not None:
+        return DenseOnDisk(str(getattr(matrix, "filename", None) or "the mapped file"), store)
+    if is_a(matrix, "anndata.abc", "CSRDataset", "CSCDataset"):
+        matrix = matrix.group
+    if is_a(matrix, "h5py", "HLObject"):
+        if not matrix:
+            raise InputError(X, " is in an HDF5 file that has been closed. Keep it open during the call.")
+        name = matrix.file.filename
+    elif is_a(matrix, "zarr", "Array", "Group"):
+        name = str(matrix.store_path).removeprefix("file://")
     else:
         return None
     with naming(name):
-        return from_element(name, X)
+        return from_element(name, matrix)
 
 
 def from_element(name: str, element: Any, transposed: bool = False) -> OnDisk:
@@ -48,7 +50,10 @@ def from_element(name: str, element: Any, transposed: bool = False) -> OnDisk:
 
 def from_group(name: str, group: Any, shape: tuple[int, int], by_gene: bool) -> OnDisk:
     data, indices = _store(group["data"]), _store(group["indices"])
-    return SparseOnDisk(name, data, indices, group["indptr"][...], shape, by_gene)
+    indptr = group["indptr"][...]
+    if is_a(group, "zarr", "Group"):
+        check_chunks(group, indptr)
+    return SparseOnDisk(name, data, indices, indptr, shape, by_gene)
 
 
 def _store(array: Any) -> Store:

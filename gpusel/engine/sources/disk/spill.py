@@ -9,13 +9,13 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusel.engine.job import GENES, Tile, Window
 from gpusel.engine.memory import format_size
-from gpusel.engine.sources.disk.stores import read_at
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.threads import parallel, spans
@@ -38,9 +38,10 @@ class Spill:
         self._folder = tempfile.gettempdir()
         if size > (free := shutil.disk_usage(self._folder).free):
             raise OSError(f"{self._need}, but {self._folder} has {format_size(free)} free. {_ADVICE}")
-        self._file = tempfile.TemporaryFile(prefix="gpusel-", buffering=0)  # noqa: SIM115
-        self.close = weakref.finalize(self, self._file.close)
+        self._file = tempfile.TemporaryFile(prefix="gpusel-")  # noqa: SIM115
+        self.close = weakref.finalize(self, self._file.raw.close)  # What is still unwritten is not wanted.
         self._shape, self._dtype, self._axis = shape, dtype, axis
+        self._reading = Lock()
         self._pieces: list[_Piece] = []
         self.running_total: Array | None = None
 
@@ -68,13 +69,17 @@ class Spill:
         with self._writing():
             for array in arrays:
                 offsets.append(self._file.tell())
-                left = array.reshape(-1).view(np.uint8)
-                while len(left):
-                    left = left[self._file.write(left) :]
+                self._file.write(array.reshape(-1).view(np.uint8))
+            self._file.flush()
         self._pieces.append(_Piece(window, offsets))
 
     def _fill(self, out: Array, offset: int, position: int) -> Array:
-        return read_at(self._file.fileno(), offset + int(position) * out.itemsize, out)
+        """Read into `out` from a position, counted in values, of the array that was written at `offset`."""
+        with self._reading:  # Several GPUs may read at once.
+            self._file.seek(offset + int(position) * out.itemsize)
+            if self._file.readinto(out.reshape(-1).view(np.uint8)) < out.nbytes:
+                raise OSError(f"{self._need}, which was cut short in {self._folder}.")
+        return out
 
     def read(self, lines: slice) -> Block:
         """Some whole lines of the axis."""

@@ -3,10 +3,9 @@
 import mmap
 import os
 import weakref
-from array import array as packed
 from collections import deque
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Hashable
+from contextlib import suppress
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -15,34 +14,11 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from gpusel.engine.checksum import QUICK_BYTES, checksum
+from gpusel.errors import InputError
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.threads import spans as cut_into
 
 _HUGE_PAGE = 2**21
-
-
-@contextmanager
-def naming(name: str) -> Iterator[None]:
-    """Turn whatever a library raises on a damaged file into one line that names it."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:
-        reason = " ".join(str(error).split())
-        if type(error) is not ValueError:
-            reason = f"it is damaged, cut short or closed ({reason})"
-        raise ValueError(f"{name}: {reason}") from error
-
-
-def read_at(descriptor: int, offset: int, out: Array) -> Array:
-    """Fill a contiguous array from a file. Threads may share the descriptor."""
-    left = out.reshape(-1).view(np.uint8)
-    while len(left):
-        if not (count := os.preadv(descriptor, [left], offset)):
-            raise ValueError("the file is cut short")
-        left, offset = left[count:], offset + count
-    return out
 
 
 def _settled_files(array: Any) -> list[Path] | list[int]:
@@ -118,21 +94,16 @@ class Mapped(Store):
 
 
 def _release(mapping: mmap.mmap, start: int, length: int) -> None:
-    with suppress(OSError, ValueError):  # the pages are locked, or the map is closed
+    # The pages may be locked or the map closed, and Windows has no `madvise`.
+    with suppress(OSError, ValueError, AttributeError):
         mapping.madvise(mmap.MADV_DONTNEED, start, length)
 
 
-class _Runs(Store):
-    """A 1-D HDF5 dataset in unfiltered chunks, as anndata writes. Adjacent chunks are read as one."""
+class _Vector(Store):
+    """A 1-D HDF5 dataset, such as the values of a sparse matrix, read into memory that is used again."""
 
-    def __init__(self, dataset: Any, chunks: Array) -> None:
-        """`chunks` has a row for each: its first position, and its offset in the file."""
+    def __init__(self, dataset: Any) -> None:
         super().__init__(dataset)
-        starts, offsets = chunks[np.argsort(chunks[:, 0])].T
-        begins = np.append(True, np.diff(offsets) != np.diff(starts) * self.dtype.itemsize)
-        self._starts, self._offsets = np.append(starts[begins], self.shape[0]), offsets[begins]
-        self._descriptor = os.dup(dataset.file.id.get_vfd_handle())
-        weakref.finalize(self, os.close, self._descriptor)
         self._spare: deque[Array] = deque(maxlen=1)
 
     def _recycled(self, length: int) -> Array:
@@ -150,12 +121,9 @@ class _Runs(Store):
         return array
 
     def read(self, *spans: slice) -> Array:
-        first, last = spans[0].start, spans[0].stop
-        out = self._recycled(last - first)
-        for run in range(self._starts.searchsorted(first, "right") - 1, self._starts.searchsorted(last)):
-            start, stop = max(self._starts[run], first), min(self._starts[run + 1], last)
-            offset = self._offsets[run] + (start - self._starts[run]) * self.dtype.itemsize
-            read_at(self._descriptor, int(offset), out[start - first : stop - first])
+        out = self._recycled(spans[0].stop - spans[0].start)
+        if len(out):
+            self.array.read_direct(out, spans)
         return out
 
 
@@ -164,37 +132,49 @@ def mapped(array: Any) -> Mapped | None:
     owner = array
     while isinstance(owner, np.ndarray) and not isinstance(owner.base, mmap.mmap):
         owner = owner.base
-    if not isinstance(owner, np.memmap) or owner.mode == "c" or os.name != "posix":
+    if not isinstance(owner, np.memmap) or owner.mode == "c":
         return None
     assert isinstance(owner.base, mmap.mmap)
     return Mapped(array, owner.base, owner.offset - owner.offset % mmap.ALLOCATIONGRANULARITY)
 
 
 def hdf5_store(dataset: Any) -> Store:
+    """A contiguous dataset is mapped, which spares h5py's copy of every value."""
     import h5py
 
-    file, plain = dataset.file, Store(dataset)
+    _require_filters(dataset)
+    file, plain = dataset.file, (_Vector if dataset.ndim == 1 else Store)(dataset)
     if os.name != "posix" or file.driver != "sec2" or file.userblock_size or not dataset.size:
         return plain
     if dataset.dtype.kind not in "iuf" or dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype):
         return plain
     if file.mode != "r":
         file.flush()
+    # HDF5 reads zeros past the end of a file that was cut short after it was opened.
+    if os.fstat(descriptor := file.id.get_vfd_handle()).st_size < file.id.get_filesize():
+        raise InputError("the file is cut short")
     if (offset := dataset.id.get_offset()) is not None:
-        if os.fstat(file.id.get_vfd_handle()).st_size < offset + dataset.nbytes:
-            raise ValueError("the file is cut short")
-        with open(file.id.get_vfd_handle(), "rb", closefd=False) as raw, suppress(OSError):  # under ulimit -v
+        with suppress(OSError):  # `ulimit -v` may leave no room for the map.
             start = offset - offset % mmap.ALLOCATIONGRANULARITY
             length = offset - start + dataset.nbytes
-            mapping = mmap.mmap(raw.fileno(), length, access=mmap.ACCESS_READ, offset=start)
+            mapping = mmap.mmap(descriptor, length, access=mmap.ACCESS_READ, offset=start)
             store = Mapped(np.ndarray(dataset.shape, dataset.dtype, mapping, offset - start), mapping, start)
             store.origin = dataset
             return store
-    elif dataset.ndim == 1 and dataset.chunks and not dataset.id.get_create_plist().get_nfilters():
-        found = packed("q")
-        if hasattr(dataset.id, "chunk_iter"):
-            dataset.id.chunk_iter(lambda chunk: found.extend((chunk.chunk_offset[0], chunk.byte_offset)))
-        chunks = np.asarray(found).reshape(-1, 2)
-        if len(chunks) == -(-dataset.size // dataset.chunks[0]):
-            return _Runs(dataset, chunks)
     return plain
+
+
+def _require_filters(dataset: Any) -> None:
+    """Importing hdf5plugin teaches HDF5 the compressions that h5py lacks, such as zstd and Blosc."""
+    from h5py import h5z
+
+    settings = dataset.id.get_create_plist()
+    for code, _, _, title in map(settings.get_filter, range(settings.get_nfilters())):
+        if not h5z.filter_avail(code):
+            with suppress(ImportError):
+                import hdf5plugin  # noqa: F401
+        if not h5z.filter_avail(code):
+            name = title.decode(errors="replace").partition(";")[0] or "no name"
+            raise InputError(
+                f"it needs HDF5 filter {code} ({name}), which is missing; pip install hdf5plugin"
+            )

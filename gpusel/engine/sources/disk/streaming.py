@@ -1,28 +1,27 @@
 """What the sources on disk share: planning tiles around the file's layout, reading ahead, and spilling."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from copy import copy
 from threading import Lock
 from typing import Any
 
+import numpy as np
+
 from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, Tile, Window
 from gpusel.engine.sources.base import LocalSource
 from gpusel.engine.sources.disk.spill import Spill
-from gpusel.engine.sources.disk.stores import naming
 from gpusel.engine.sources.memory import cut, oriented
 from gpusel.engine.task import Task
+from gpusel.errors import naming
 from gpusel.progress import progress
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.protocol import RANK_GENES
-from gpusel_kernels.threads import spans
+from gpusel_kernels.threads import ahead, spans
 
-_TILE_VALUES = 2**24
-"""Values in a tile that repay its fixed costs, unless each tile visits large totals."""
 _REREADS = 4
 """Chunks are decoded up to this many times in a pass before a spill is the cheaper way."""
 
@@ -36,8 +35,14 @@ class OnDisk(LocalSource):
     """The shape of the smallest window that is cheap to read."""
     reopen: "Callable[[], OnDisk] | None" = None
     """Opens the same matrix in another process."""
+    ample_bytes = 2**28
+    """A read has larger fixed costs than a tile in memory."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, shape: Sequence[int], dtype: np.dtype[Any], major: int, stored: int | None = None
+    ) -> None:
+        super().__init__(shape, dtype, major, stored)
+        self.grain = (self.shape[0], 1) if major == GENES else (1, self.shape[1])
         self._spills: dict[int, Spill] = {}
         self._spilling = Lock()
 
@@ -48,7 +53,7 @@ class OnDisk(LocalSource):
     def __copy__(self) -> "OnDisk":
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
-        OnDisk.__init__(twin)
+        twin._spills, twin._spilling = {}, Lock()
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,10 +65,14 @@ class OnDisk(LocalSource):
     def load(self, window: Window, backend: Backend) -> Block:
         """A checked block, straight from the file. A sparse one has whole lines, whatever the window."""
 
+    def in_memory(self) -> Any:
+        """The whole matrix as a NumPy array or a SciPy matrix, with the values that the file has."""
+        raise NotImplementedError
+
     @property
     def nbytes(self) -> int:
         """What it would take in memory."""
-        return self.stored * (self.dtype.itemsize + 4 * self.sparse)
+        return self.stored * self.value_bytes
 
     def line_totals(self) -> Array | None:
         """The running total along the major axis."""
@@ -79,32 +88,25 @@ class OnDisk(LocalSource):
         return copy(self)
 
     def read_bytes(self, axis: int) -> int:
-        """This tile, the next, and what that is converted or gathered from."""
+        """Three tiles are held: this one, the next, and the one that the next is made from. A cut adds one."""
         return (3 if axis == self.major else 4) * super().read_bytes(axis)
 
-    def plan(self, task: Task, window: Window) -> list[Window]:
-        axis = self.major if task.job.whole is None else task.job.whole
-        each = task.scratch(self.shape[1], self.sparse) + self.read_bytes(axis)
-        most = int(task.backend.block_bytes(int(each * self.stored), host=True) / each) + 1
-        if most >= self.stored and (task.job.whole != GENES or window.length(GENES) <= RANK_GENES):
-            return [window]
-        values = most
-        if task.job.whole is None:
-            values = min(most, max(_TILE_VALUES, task.job.output_bytes(task.seen(window)) // 2))
+    def split_for(self, task: Task, window: Window, axis: int, values: int) -> list[Window]:
+        """Windows of whole chunks where those fit. Where they are far too large, the matrix is spilled."""
         grain, span = self.grain[axis], window[axis]
-        band = grain * self.stored / self.shape[axis]
+        band = grain * self.stored / self.shape[axis]  # The values in one layer of chunks.
         chunked = grain < self.shape[axis]
         if grain == 1 or axis in self._spills:
             return self.split(window, axis, values)
-        if chunked and band <= most and (axis != GENES or grain <= RANK_GENES):
+        if chunked and band <= values and (axis != GENES or grain <= RANK_GENES):
             step = grain * max(min(int(values / band), RANK_GENES // grain if axis == GENES else values), 1)
             starts = range(span.start // grain * grain, span.stop, step)
             return [
                 window.along(axis, slice(max(at, span.start), min(at + step, span.stop))) for at in starts
             ]
-        if band > (_REREADS * most if chunked else most):
+        if band > (_REREADS * values if chunked else values):
             self._spill(axis, task.backend)
-        return self.split(window, axis, most)
+        return self.split(window, axis, values)
 
     def pieces(self, values: int) -> list[Window]:
         """Windows of whole grains that cover the matrix."""
@@ -133,7 +135,7 @@ class OnDisk(LocalSource):
             size = self.nbytes + self.sparse * 8 * len(pieces) * (self.shape[axis] + 1)
             spill = Spill(self.name, self.shape, self.dtype, axis, size)
             try:
-                tiles = _ahead(piece, pieces)
+                tiles = ahead(piece, pieces, backend.threads)
                 with progress("Reordering on disk", len(pieces)) as advance, closing(tiles):
                     for block, window in tiles:
                         if isinstance(block, Sparse):
@@ -158,22 +160,6 @@ class OnDisk(LocalSource):
     def tiles(self, windows: list[Window], task: Task) -> Generator[Tile, None, None]:
         def tile(window: Window) -> Tile:
             block = self.read(window, task.backend)
-            if isinstance(block, Sparse):
-                block = oriented(block, task)
-            return Tile(block, window)
+            return Tile(oriented(block, task) if isinstance(block, Sparse) else block, window)
 
-        return _ahead(tile, windows)
-
-
-def _ahead(read: Callable[[Window], Tile], windows: list[Window]) -> Generator[Tile, None, None]:
-    """The tiles in order. A thread reads the next one while the caller works on this one."""
-    if len(windows) < 2:
-        yield from map(read, windows)
-        return
-    with ThreadPoolExecutor(1, thread_name_prefix="gpusel-reader") as reader:
-        coming = reader.submit(read, windows[0])
-        for window in windows[1:]:
-            ready = [coming.result()]
-            coming = reader.submit(read, window)
-            yield ready.pop()
-        yield coming.result()
+        return ahead(tile, windows, task.backend.threads)

@@ -9,7 +9,6 @@ import numpy as np
 
 from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, Job, Output, Partial, Tile, Totals, Window, merge
-from gpusel.engine.memory import TooLargeError, format_size
 from gpusel.engine.sources.base import LocalSource, Source, fold
 from gpusel.engine.sources.gpu.upload import Uploader
 from gpusel.engine.sources.memory import DenseSource, SparseSource
@@ -20,41 +19,23 @@ from gpusel_kernels.threads import parallel
 
 _RESIDENT_SHARE = 0.6
 """A device keeps its share between passes if that takes at most this much of its free memory."""
-_LEAST_BLOCK = 2**12
 
 
 class OnGPUs(Source):
     """Gives each device a share of the matrix, which it keeps if that fits and else receives tile by tile."""
 
     def __init__(self, source: LocalSource) -> None:
-        self.shape, self.dtype, self.sparse = source.shape, source.dtype, source.sparse
-        self.source, self.major = source, source.major
+        super().__init__(source.shape, source.dtype, source.major, source.stored if source.sparse else None)
+        self.source = source
         self._resident: dict[int, LocalSource] = {}
-        self._limit: int | None = None
-
-    @property
-    def stored(self) -> int:
-        return self.source.stored
 
     def peek(self) -> Array | None:
         return self.source.peek()
 
-    def run(self, task: Task) -> Partial:
-        while True:
-            backend = replace(task.backend, memory_limit=self._limit or task.backend.memory_limit)
-            try:
-                return self._spread(replace(task, backend=backend))
-            except cupy.cuda.memory.OutOfMemoryError:
-                pass  # outside this block the traceback lets go of its arrays
-            self._resident.clear()
-            self._limit = backend.room() // 2
-            if self._limit < _LEAST_BLOCK:
-                needed = format_size(task.job.output_bytes(task.seen(Window.whole(self.shape))))
-                raise TooLargeError(
-                    f"The GPU ran out of memory even for the smallest block; results take {needed}."
-                )
+    def release(self) -> None:
+        self._resident.clear()
 
-    def _spread(self, task: Task) -> Partial:
+    def run(self, task: Task) -> Partial:
         devices, whole = task.backend.devices, Window.whole(self.shape)
         if len(devices) == 1:
             return self._on_device(task, whole, may_stay=True)
@@ -75,9 +56,10 @@ class OnGPUs(Source):
         return replace(merged, totals={name: cupy.asarray(array) for name, array in merged.totals.items()})
 
     def _on_device(self, task: Task, window: Window, may_stay: bool) -> Partial:
+        """Run a task on one device's window. `may_stay` says that later passes will use the same window."""
         device = task.backend.devices[0]
         if may_stay and device not in self._resident:
-            size = _stored_in(self.source, window) * (self.dtype.itemsize + 4 * self.sparse)
+            size = _stored_in(self.source, window) * self.value_bytes
             if size <= _RESIDENT_SHARE * task.backend.room():
                 self._resident[device] = _Resident(self.source, window, task.backend)
         source = self._resident[device] if may_stay and device in self._resident else _Streamed(self.source)
@@ -85,24 +67,15 @@ class OnGPUs(Source):
 
 
 def _stored_in(source: LocalSource, window: Window) -> int:
-    """Exact for a window that is cut along the major axis."""
+    """The number of values that are stored in a window of whole lines."""
     total, span = source.running_total(source.major), window[source.major]
     return window.length(0) * window.length(1) if total is None else int(total[span.stop] - total[span.start])
 
 
 class _Wrapper(LocalSource):
     def __init__(self, source: LocalSource) -> None:
-        self.shape, self.dtype, self.sparse, self.major = (
-            source.shape,
-            source.dtype,
-            source.sparse,
-            source.major,
-        )
+        super().__init__(source.shape, source.dtype, source.major, source.stored if source.sparse else None)
         self.source = source
-
-    @property
-    def stored(self) -> int:
-        return self.source.stored
 
     def running_total(self, axis: int) -> Array | None:
         return self.source.running_total(axis)
@@ -110,7 +83,7 @@ class _Wrapper(LocalSource):
 
 @dataclass
 class _Copy(Job):
-    """Stands for a plain read, when tiles are planned for one."""
+    """A job that does nothing, for planning the tiles of a plain read."""
 
     whole: int | None = None
 
