@@ -40,18 +40,7 @@ class RankJob(Job):
         return {"ranks": by_class, "ties": Output() if self.reference is None else by_class}
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        if self.reference is None:
-            backend.kernels.rank_sums(tile.block, self.groups, RankSums(**out), backend.threads)
-            return
-        codes, xp = self.groups.codes, backend.xp
-        for code in range(self.groups.n_classes):
-            if code != self.reference:
-                pair = Groups(
-                    np.select([codes == code, codes == self.reference], [0, 1], -1).astype(np.int32), 2
-                )
-                found = RankSums(xp.zeros((2, tile.block.shape[1])), out["ties"][code])
-                backend.kernels.rank_sums(tile.block, pair, found, backend.threads)
-                out["ranks"][code] = found.ranks[0] - pair.sizes[0] * (found.ranks.sum(axis=0) / pair.size)
+        backend.kernels.rank_sums(tile.block, self.groups, RankSums(**out), backend.threads, self.reference)
 
     def centred(self, totals: Totals) -> tuple[Array, Array]:
         """Each class's sum of midranks less what it would be by chance, of shape (classes, genes), and the ties.

@@ -1,8 +1,12 @@
 """Sort keys that pack a gene, a value and a class into one int64, for the `numpy` and `cuda` backends."""
 
+import sys
+
 import numpy as np
 
 from gpusel_kernels.arrays import Array, namespace
+from gpusel_kernels.protocol import RankSums
+from gpusel_kernels.tiling import over_genes
 
 CLASS_BITS = 16
 GENE_SHIFT = CLASS_BITS + 32
@@ -35,5 +39,46 @@ def landmarks(keys: Array, n_genes: int) -> Array:
 def zero_ties(marks: Array, n_samples: int) -> Array:
     """`t**3 - t` for each gene's zeros, stored or not."""
     start, zeros_start, zeros_stop, stop = marks
-    zeros = (n_samples - (stop - start) + (zeros_stop - zeros_start)).astype(np.float64)
-    return zeros * zeros * zeros - zeros
+    return tie_term((n_samples - (stop - start) + (zeros_stop - zeros_start)).astype(np.float64))
+
+
+def count_reference(keys: Array, reference: int) -> Array:
+    """How many of the reference's values come before each position of sorted keys, and in all. int32."""
+    xp = namespace(keys)
+    before = xp.zeros(len(keys) + 1, dtype=np.int32)
+    if len(keys):
+        classes = keys.view(np.uint16)[0 if sys.byteorder == "little" else 3 :: 4]
+        xp.cumsum(classes == reference, dtype=np.int32, out=before[1:])
+    return before
+
+
+def add_zeros(out: RankSums, nonzero: Array, below_zero: Array, sizes: Array, reference: int) -> None:
+    """Complete rank sums against a reference, which so far cover only the non-zero values.
+
+    Parameters
+    ----------
+    out : RankSums
+        `ranks` has, summed over a class's non-zero values, the reference values below each less those above it.
+        `ties` has what those values add to the ties of the reference, whose own are in its row.
+    nonzero : (classes, genes)
+        The number of non-zero values.
+    below_zero : (genes,)
+        The number of negative values in the reference.
+    sizes : (classes,)
+        The number of samples, on the host.
+    """
+    in_class = namespace(nonzero).asarray(sizes[:, None].astype(np.float64))
+
+    def run(genes: slice) -> None:
+        ranks, ties = out.ranks[:, genes], out.ties[:, genes]
+        zeros = in_class - nonzero[:, genes]
+        ranks += zeros * (2 * below_zero[genes] - nonzero[reference, genes])
+        ties += tie_term(zeros + zeros[reference]) + ties[reference]
+
+    over_genes(run, nonzero, 1)
+    out.ranks[reference] = out.ties[reference] = 0
+
+
+def tie_term(count: Array) -> Array:
+    """`t**3 - t` for float64 counts."""
+    return count * count * count - count

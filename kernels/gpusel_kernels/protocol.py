@@ -35,10 +35,18 @@ class Tally(NamedTuple):
 
 
 class RankSums(NamedTuple):
+    """float64 accumulators that start at zero. Against a reference, that class's own rows stay zero."""
+
     ranks: Array
-    """float64 (classes, genes): the sum of twice the midranks, each taken about the midrank of zero."""
+    """(classes, genes): the sum of twice the midranks, each taken about the midrank of zero.
+
+    Against a reference it is `2 U - n_class n_reference`, where U is Mann and Whitney's statistic.
+    """
     ties: Array
-    """float64 (genes,): the sum of `t**3 - t` over the runs of `t` equal values."""
+    """(genes,): the sum of `t**3 - t` over the runs of `t` equal values.
+
+    Against a reference it is (classes, genes), and counts the samples of a class and of the reference.
+    """
 
 
 RegionTerm: TypeAlias = Callable[[Array, Array, int], Array]
@@ -57,8 +65,13 @@ class Kernels(Protocol):
         A gene's shift is one of its values or 0, and must be 0 if it has implicit zeros.
         """
 
-    def rank_sums(self, block: Block, groups: Groups, out: RankSums, threads: int) -> None:
-        """Rank whole genes, at most `RANK_GENES`. A sparse block is stored by gene or comes from `cut`."""
+    def rank_sums(
+        self, block: Block, groups: Groups, out: RankSums, threads: int, reference: int | None = None
+    ) -> None:
+        """Rank whole genes, at most `RANK_GENES`. A sparse block is stored by gene or comes from `cut`.
+
+        With a `reference` class, each other class is ranked among its own samples and that class's.
+        """
 
     def pair_margins(self, block: Block, cells: Groups, weights: Array) -> Array:
         """Compare every value of whole genes with those of the other classes in its batch, on one thread.

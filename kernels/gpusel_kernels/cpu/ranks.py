@@ -1,49 +1,63 @@
-"""Rank sums by class: a few genes at a time are copied out, and each is sorted and its runs added up."""
+"""Rank sums by class. Each gene's non-zero values are sorted once, and its zeros are only counted.
+
+A value's place is counted among the *yardstick*: all samples, or those of the reference class. Twice its midrank
+is then, up to a constant, the yardstick values before its run of ties plus those up to the end of that run.
+"""
 
 import numpy as np
 
 from gpusel_kernels.arrays import Array, comparison_type, flatten
 from gpusel_kernels.blocks import Block, Sparse
-from gpusel_kernels.cpu.compile import bisect, frozen, index, kernel, parts
+from gpusel_kernels.cpu.compile import bisect, frozen, index, inline, kernel
 from gpusel_kernels.cpu.simd import prefetch
-from gpusel_kernels.cpu.sort import BITS, BUCKETS, POSITION, ZERO, sorted_keys
+from gpusel_kernels.cpu.sort import BITS, BUCKETS, POSITION, ZERO, field_of, separate, sort_keys
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.protocol import RankSums
 from gpusel_kernels.threads import parallel, spans
 
-_PIECE = 2**17
+_DENSE_PIECE = 2**17
+"""The values of a dense block that are copied out at a time, so that they stay in the cache."""
+_SPARSE_PIECE = 2**20
+"""The stored values for one call of the kernel. Fewer would keep many threads waiting for the GIL."""
 
 
-def rank_sums(block: Block, groups: Groups, out: RankSums, threads: int) -> None:
-    n_rows, n_genes, real = groups.size, block.shape[1], comparison_type(block.dtype)
+def rank_sums(
+    block: Block, groups: Groups, out: RankSums, threads: int, reference: int | None = None
+) -> None:
+    real, n_genes = comparison_type(block.dtype), block.shape[1]
+    codes, sizes = frozen(groups.codes), frozen(groups.sizes.astype(np.int64))
+    common = codes, sizes, -1 if reference is None else reference, out.ranks, out.ties.reshape(-1, n_genes)
     if isinstance(block, Sparse):
-        data, indices, indptr = parts(block)
+        indptr = block.indptr.astype(np.int64, copy=False)
 
         def run(genes: slice) -> None:
-            lines = indptr[genes.start : genes.stop + 1]
-            values = np.empty(lines[-1] - lines[0], dtype=real)
-            classes, bounds = np.empty(len(values), dtype=np.int32), np.zeros(len(lines), dtype=np.int64)
-            _read_sparse(data, indices, lines, frozen(groups.codes), values, classes, bounds)
-            _add_runs(values, classes, bounds, False, n_rows, genes.start, *out)
+            bounds = indptr[genes.start : genes.stop + 1]
+            entries = slice(bounds[0], bounds[-1])
+            values = frozen(block.data[entries].astype(real, copy=False))
+            rows = frozen(block.indices[entries].astype(np.int32, copy=False))
+            _rank(values, rows, bounds - bounds[0], False, genes.start, *common)
 
-        width = _PIECE * n_genes // max(block.size, 1)
-    else:
-        x, row_step, step = flatten(block)
-        offsets, codes = groups.rows * row_step, groups.codes[groups.rows]
+        # Writing a gene's results costs about as much as ranking one value for each class.
+        work = indptr + np.arange(n_genes + 1) * groups.n_classes
+        piece = min(max(work[-1] // (8 * threads), _DENSE_PIECE // 2), _SPARSE_PIECE)
+        ends = np.unique([0, *np.searchsorted(work, np.arange(piece, work[-1], piece)), n_genes]).tolist()
+        parallel(run, map(slice, ends, ends[1:]), threads)
+        return
+    x, row_step, step = flatten(block)
+    n_rows, offsets, rows = groups.size, groups.rows * row_step, frozen(groups.rows.astype(np.int32))
 
-        def run(genes: slice) -> None:
-            values = np.empty((genes.stop - genes.start, n_rows), dtype=real)
-            _read_dense(frozen(x), offsets, step, genes.start, values)
-            _add_runs(
-                values.ravel(), codes, np.arange(len(values) + 1) * n_rows, True, n_rows, genes.start, *out
-            )
+    def run_dense(genes: slice) -> None:
+        values = np.empty((genes.stop - genes.start, n_rows), dtype=real)
+        _read_dense(frozen(x), offsets, step, genes.start, values)
+        _rank(frozen(values.ravel()), rows, np.arange(len(values) + 1) * n_rows, True, genes.start, *common)
 
-        width = max(_PIECE // n_rows, min(32, 32 * _PIECE // n_rows))
-    parallel(run, spans(n_genes, width), threads)
+    width = max(_DENSE_PIECE // n_rows, min(32, 32 * _DENSE_PIECE // n_rows))
+    parallel(run_dense, spans(n_genes, width), threads)
 
 
 @kernel
 def _read_dense(x: Array, offsets: Array, step: int, first: int, values: Array) -> None:
+    """Copy genes from `first` on into `values` (genes, samples). `offsets` locates each sample in `x`."""
     for top in range(0, len(offsets), 32):
         for gene in range(len(values)):
             at = (first + gene) * step
@@ -53,55 +67,142 @@ def _read_dense(x: Array, offsets: Array, step: int, first: int, values: Array) 
 
 
 @kernel
-def _read_sparse(
-    data: Array, indices: Array, indptr: Array, codes: Array, values: Array, classes: Array, bounds: Array
-) -> None:
-    kept = 0
-    for gene in range(len(indptr) - 1):
-        for entry in range(index(indptr[gene]), index(indptr[gene + 1])):
-            code = codes[index(indices[entry])]
-            values[index(kept)], classes[index(kept)] = data[entry], code
-            kept += code >= 0
-        bounds[gene + 1] = kept
-
-
-@kernel
-def _add_runs(
+def _rank(
     values: Array,
-    codes: Array,
+    rows: Array,
     bounds: Array,
     dense: bool,
-    n_rows: int,
     first: int,
+    codes: Array,
+    sizes: Array,
+    reference: int,
     ranks: Array,
     ties: Array,
 ) -> None:
-    """`codes` has a class for each value or, if `dense`, one list that serves every gene."""
-    keys, spare = np.empty(n_rows, dtype=np.int64), np.empty(n_rows, dtype=np.int64)
-    buckets, totals = np.empty(BUCKETS, dtype=np.int32), np.zeros(len(ranks), dtype=np.int64)
+    """Rank the genes from `first` on, whose values lie between `bounds`.
+
+    `rows` has the sample of each value or, if `dense`, one list that serves every gene. `reference` is -1 if
+    there is none.
+    """
+    longest = n_rows = 0
+    for gene in range(len(bounds) - 1):
+        longest = max(longest, bounds[gene + 1] - bounds[gene])
+    for code in range(len(sizes)):
+        n_rows += sizes[code]
+    keys, spare = np.empty(longest + 1, dtype=np.int64), np.empty(longest + 2, dtype=np.int64)
+    buckets = np.empty(BUCKETS, dtype=np.int32)
+    totals, tied = np.empty(3 * len(sizes), dtype=np.int64), np.empty(len(sizes), dtype=np.float64)
     for gene in range(len(bounds) - 1):
         start, stop = bounds[gene], bounds[gene + 1]
-        line = sorted_keys(values[start:stop], keys[: stop - start], spare[: stop - start], buckets)
-        classes = codes if dense else codes[start:stop]
-        zeros_start = bisect(line, 0, len(line), ZERO << BITS)
-        zeros_stop = bisect(line, zeros_start, len(line), (ZERO + 1) << BITS)
-        implicit = n_rows - len(line)
-        zeros = float(zeros_stop - zeros_start + implicit)
-        tied = zeros * zeros * zeros - zeros
-        for a, end, sign in (0, zeros_start, -1), (zeros_stop, len(line), 1):
-            base = sign * implicit - zeros_start - zeros_stop
-            while a < end:
-                key, b = line[index(a)], a + 1
-                while b < end and line[index(b)] <= key | POSITION:
-                    b += 1
-                totals[index(classes[index(key & POSITION)])] += a + b + base
-                if b - a > 1:
-                    for i in range(a + 1, b):
-                        totals[index(classes[index(line[index(i)] & POSITION)])] += a + b + base
-                    run = float(b - a)
-                    tied += run * run * run - run
-                a = b
-        ties[first + gene] += tied
-        for code in range(len(ranks)):
-            ranks[code, first + gene] += totals[code]
-            totals[code] = 0
+        samples = rows[0 if dense else start :]
+        line = _sort_classes(values[start:stop], samples, codes, keys, spare, buckets)
+        if reference < 0:
+            _among_all(line, n_rows, spare, totals, first + gene, ranks, ties)
+        else:
+            _against(line, sizes, reference, spare, totals, tied, first + gene, ranks, ties)
+
+
+@inline
+def _sort_classes(
+    values: Array, rows: Array, codes: Array, keys: Array, spare: Array, buckets: Array
+) -> Array:
+    """The sorted keys of the non-zero values of the samples that take part, with classes as payloads."""
+    wide, kept = values.itemsize == 8, 0
+    for i in range(len(values)):
+        value, code = values[i], codes[np.uint32(rows[i])]
+        keys[index(kept)] = field_of(value) << BITS | (i if wide else code)
+        kept += (code >= 0) & (value != 0)
+    line = keys[:kept]
+    sort_keys(line, spare, buckets)
+    if wide:
+        separate(line, values, spare, buckets)
+        for i in range(kept):
+            position = line[i] & POSITION
+            line[i] += codes[np.uint32(rows[index(position)])] - position
+    return line
+
+
+@inline
+def _among_all(
+    line: Array, n_rows: int, starts: Array, totals: Array, gene: int, ranks: Array, ties: Array
+) -> None:
+    """Write one gene's results. No loop branches on the values, as runs of ties end unpredictably."""
+    n, n_runs, previous = len(line), 0, -1
+    for i in range(n):
+        starts[index(n_runs)] = i
+        n_runs += line[i] > previous
+        previous = line[i] | POSITION
+    starts[n_runs] = n
+    zeros, negatives = n_rows - n, bisect(line, 0, n, ZERO << BITS)
+    tied = _tie_term(zeros)
+    for run in range(n_runs):
+        tied += _tie_term(starts[index(run + 1)] - starts[run])
+    ties[0, gene] += tied
+    for code in range(len(ranks)):
+        totals[code] = 0
+    run, previous = -1, -1
+    for i in range(n):
+        key = line[i]
+        run += key > previous
+        previous = key | POSITION
+        from_zero = (zeros if i >= negatives else -zeros) - 2 * negatives
+        totals[index(key & POSITION)] += starts[index(run)] + starts[index(run + 1)] + from_zero
+    for code in range(len(ranks)):
+        ranks[code, gene] += totals[code]
+
+
+@inline
+def _against(
+    line: Array,
+    sizes: Array,
+    reference: int,
+    before: Array,
+    totals: Array,
+    tied: Array,
+    gene: int,
+    ranks: Array,
+    ties: Array,
+) -> None:
+    """Write one gene's results against the reference.
+
+    `before` gets the number of reference values before each run. `totals` has three numbers for each class: its
+    doubled ranks, its non-zero values, and its latest run (in the upper half) with its values in that run.
+    """
+    n, n_runs, previous, seen, negatives = len(line), 0, -1, 0, 0
+    for i in range(n):
+        key = line[i]
+        before[index(n_runs)] = seen
+        n_runs += key > previous
+        previous = key | POSITION
+        seen += key & POSITION == reference
+        negatives = seen if key < ZERO << BITS else negatives
+    before[n_runs] = seen
+    zeros, own_ties = sizes[reference] - seen, 0.0
+    for run in range(n_runs):
+        own_ties += _tie_term(before[index(run + 1)] - before[run])
+    for code in range(len(sizes)):
+        totals[3 * code] = totals[3 * code + 1] = totals[3 * code + 2] = tied[code] = 0
+    run, previous = -1, -1
+    for i in range(n):
+        key = line[i]
+        run += key > previous
+        previous = key | POSITION
+        code, below, through = key & POSITION, before[index(run)], before[index(run + 1)]
+        totals[index(3 * code)] += below + through + (zeros if key >= ZERO << BITS else -zeros)
+        totals[index(3 * code + 1)] += 1
+        # A value that joins t tied ones adds 3 t (t + 1) to the sum of t**3 - t.
+        latest = max(totals[index(3 * code + 2)], run << 32)
+        totals[index(3 * code + 2)] = latest + 1
+        t = through - below + (latest & 0xFFFFFFFF)
+        tied[index(code)] += t * (t + 1)
+    for code in range(len(sizes)):
+        if code != reference:
+            own_zeros = sizes[code] - totals[3 * code + 1]
+            ranks[code, gene] += totals[3 * code] + 2 * negatives * own_zeros - sizes[code] * seen
+            ties[code, gene] += own_ties + 3 * tied[code] + _tie_term(zeros + own_zeros)
+
+
+@inline
+def _tie_term(count: int) -> float:
+    t = float(count)
+    return t * t * t - t

@@ -1,67 +1,132 @@
 """Sorting one gene's values.
 
-A key holds a value, rounded to float32, above its position. A radix sort of those is several times faster
-than NumPy's sort on some processors. float64 values that round alike are then put in order among themselves.
+A key is an int64 with a 32-bit *field*, which orders as the value does, above 31 bits of *payload*, such as
+the value's position or its class. A radix sort of keys is several times faster than NumPy's sort on some
+processors. The field of a float64 is its upper half, and `separate` then orders values that share a field.
 """
 
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+from numba.extending import overload
 
 from gpusel_kernels.arrays import Array
-from gpusel_kernels.cpu.compile import index, inline, kernel
+from gpusel_kernels.cpu.compile import frozen, index, inline, kernel
 
 BITS = 31
+"""The width of the payload."""
 POSITION = 2**BITS - 1
+"""The mask of the payload."""
 ZERO = 2**31
-"""The value field of a zero."""
-BUCKETS = 2 * 2**11
+"""The field of a zero."""
+_DIGIT = 11
+"""The most bits that one pass of the radix sort looks at."""
+BUCKETS = 2 * 2**_DIGIT
+"""The length of the int32 scratch array that the sorts take."""
+_SHORT = 40
+"""Up to this many keys are sorted by comparing all pairs."""
 
 
 def argsort(values: Array) -> Array:
     keys, spare = np.empty((2, len(values)), dtype=np.int64)
-    return sorted_keys(np.array(values), keys, spare, np.empty(BUCKETS, dtype=np.int32)) & POSITION
+    return sorted_keys(frozen(values), keys, spare, np.empty(BUCKETS, dtype=np.int32)) & POSITION
+
+
+def field_of(value: float) -> int:
+    """The field of a float32 or float64, in a kernel."""
+    raise NotImplementedError
+
+
+@overload(field_of, strict=False)
+def _field_of(value: Any) -> Any:
+    def narrow(value: Any) -> Any:
+        bits = np.int64(np.float32(value).view(np.int32))
+        return -bits if bits < 0 else bits + ZERO
+
+    return narrow if value == types.float32 else lambda value: (_ordinal(value) >> 32) + ZERO
+
+
+@inline
+def _ordinal(value: float) -> Any:
+    """An int64 that orders and ties as the float64 does."""
+    bits = np.float64(value).view(np.int64)
+    return -(bits & (2**63 - 1)) if bits < 0 else bits
+
+
+def separate(keys: Array, values: Array, spare: Array, buckets: Array) -> None:
+    """In a kernel, finish sorted keys whose payloads are positions in `values`.
+
+    Afterwards two fields are equal only if their values are. That already holds for float32 values, for which
+    no code is compiled.
+    """
+    raise NotImplementedError
+
+
+@overload(separate, strict=False)
+def _separate(keys: Any, values: Any, spare: Any, buckets: Any) -> Any:
+    if values.dtype == types.float32:
+        return lambda keys, values, spare, buckets: None
+    return lambda keys, values, spare, buckets: _order_lower_halves(keys, values, spare, buckets)
 
 
 @kernel
 def sorted_keys(values: Array, keys: Array, spare: Array, buckets: Array) -> Array:
-    """Keys in the order of the values, whose value fields tie only if the values do. The rest is scratch."""
-    rounded, least, most = False, 2 * ZERO, 0
+    """Fill `keys` in the order of the float values, with their positions as payloads, and return it.
+
+    Fields tie only where values do, and equal values keep their order. `keys` and `spare` are as long as
+    `values`.
+    """
     for i in range(len(values)):
-        narrow = np.float32(values[i])
-        bits = np.int64(np.float32(narrow).view(np.int32))
-        field: Any = -bits if bits < 0 else bits + ZERO
-        keys[i], least, most = field << BITS | i, min(least, field), max(most, field)
-        rounded |= narrow != values[i]
-    if len(keys) <= 64:
-        _count_sort(keys, spare)
-        keys = spare
-    else:
-        # Two passes over the leading digits leave little to do, unless the values bunch far from an outlier.
-        width, skipped = 8 if len(keys) <= 512 else 11, 0
-        while (most - least) >> (skipped + 2 * width):
-            skipped += 1
-        _radix_sort(keys, spare, buckets, least << BITS, BITS + skipped, width)
-        if skipped and not _insertion_sort(keys, 2 * len(keys)):
-            _radix_sort(keys, spare, buckets, 0, BITS, 8)
-            _radix_sort(keys, spare, buckets, 0, BITS + 16, 8)
-    if rounded:
-        _separate(keys, values)
+        keys[i] = field_of(values[i]) << BITS | i
+    sort_keys(keys, spare, buckets)
+    separate(keys, values, spare, buckets)
     return keys
 
 
+@kernel
+def sort_keys(keys: Array, spare: Array, buckets: Array) -> None:
+    """Sort keys in place by their fields. Payloads that rose among equal fields still do."""
+    n = len(keys)
+    if n <= _SHORT:
+        _count_sort(keys, spare)
+        return
+    least = most = np.uint32(keys[0] >> BITS)
+    varying = np.int64(0)
+    for i in range(n):
+        field = np.uint32(keys[i] >> BITS)
+        least, most, varying = min(least, field), max(most, field), varying | (keys[i] ^ keys[0])
+    if least == most:
+        return
+    # The fields, less the least, differ only from bit `low` up to bit `high`.
+    low, high = trailing_zeros(varying >> BITS), 64 - leading_zeros(np.int64(most - least))
+    width = min((72 - leading_zeros(n)) >> 1, (high - low + 1) >> 1, _DIGIT)
+    origin, start = np.int64(least) << BITS, max(high - 2 * width, low)
+    # Two passes over the leading digits leave little to do, unless the values bunch far from an outlier.
+    _radix_sort(keys, spare, buckets, origin, BITS + start, width)
+    if start > low and not _insertion_sort(keys, 2 * n):
+        for start in range(low, high, 2 * width):
+            _radix_sort(keys, spare, buckets, origin, BITS + start, width)
+
+
 @inline
-def _count_sort(keys: Array, out: Array) -> None:
-    for key in keys:
-        below = 0
-        for i in range(len(keys)):
-            below += keys[i] < key
-        out[index(below)] = key
+def _count_sort(keys: Array, spare: Array) -> None:
+    """Place each key by counting the smaller ones, which takes no branch."""
+    for i in range(len(keys)):
+        spare[i] = keys[i]
+    for i in range(len(keys)):
+        key, below = spare[i], 0
+        for j in range(i):
+            below += spare[j] <= key
+        for j in range(index(i + 1), index(len(keys))):
+            below += spare[j] < key
+        keys[index(below)] = key
 
 
 @kernel
 def _radix_sort(keys: Array, spare: Array, buckets: Array, origin: int, shift: int, width: int) -> None:
-    """A stable sort by two digits of `(key - origin) >> shift`."""
+    """A stable sort by the two lowest digits, of `width` bits each, of `(key - origin) >> shift`."""
     size, digit = 1 << width, (1 << width) - 1
     for slot in range(2 * size):
         buckets[slot] = 0
@@ -73,21 +138,26 @@ def _radix_sort(keys: Array, spare: Array, buckets: Array, origin: int, shift: i
     for slot in range(size):
         buckets[slot], low = low, low + buckets[slot]
         buckets[index(size + slot)], high = high, high + buckets[index(size + slot)]
-    for nth in range(2):
-        for i in range(len(keys)):
-            slot = nth * size + ((keys[i] - origin) >> (shift + nth * width) & digit)
-            at = buckets[index(slot)]
-            spare[index(at)], buckets[index(slot)] = keys[i], at + 1
-        keys, spare = spare, keys
+    _scatter(keys, spare, len(keys), buckets, origin, shift, digit)
+    _scatter(spare, keys, len(keys), buckets[size:], origin, min(shift + width, 63), digit)
+
+
+@inline
+def _scatter(keys: Array, out: Array, n: int, cursors: Array, origin: int, shift: int, digit: int) -> None:
+    for i in range(n):
+        key = keys[i]
+        slot = index((key - origin) >> shift & digit)
+        at = cursors[slot]
+        out[np.uint32(at)], cursors[slot] = key, at + 1
 
 
 @inline
 def _insertion_sort(keys: Array, moves: int) -> bool:
-    """Gives up once it has made this many moves. Either way, equal values keep their order."""
+    """Sort nearly sorted keys by their fields, stably. Returns False if that takes more than `moves`."""
     for i in range(1, len(keys)):
         key = keys[index(i)]
-        if key < keys[index(i - 1)]:
-            while i > 0 and key < keys[index(i - 1)]:
+        if key | POSITION < keys[index(i - 1)]:
+            while i > 0 and key | POSITION < keys[index(i - 1)]:
                 keys[index(i)] = keys[index(i - 1)]
                 i, moves = i - 1, moves - 1
             keys[index(i)] = key
@@ -97,35 +167,30 @@ def _insertion_sort(keys: Array, moves: int) -> bool:
 
 
 @kernel
-def _separate(keys: Array, values: Array) -> None:
-    """Order each run of equal fields by exact value, then renumber the fields."""
-    start = 0
-    for i in range(1, len(keys) + 1):
-        if i == len(keys) or keys[i] > keys[i - 1] | POSITION:
-            if i - start > 1:
-                _shell_sort(keys[start:i], values)
-            start = i
+def _order_lower_halves(keys: Array, values: Array, spare: Array, buckets: Array) -> None:
+    """Sort each run of equal fields by the lower halves of its float64 values, then number the values."""
+    n, i, previous = len(keys), 0, -np.inf
+    while i < n:
+        value = values[index(keys[index(i)] & POSITION)]
+        if value < previous:
+            start, stop, field = i, i, keys[i] >> BITS
+            while start > 0 and keys[index(start - 1)] >> BITS == field:
+                start -= 1
+            while stop < n and keys[index(stop)] >> BITS == field:
+                stop += 1
+            for j in range(index(start), index(stop)):
+                position = keys[j] & POSITION
+                keys[j] = (_ordinal(values[index(position)]) & 0xFFFFFFFF) << BITS | position
+            sort_keys(keys[start:stop], spare, buckets)
+            for j in range(index(start), index(stop)):
+                keys[j] = field << BITS | keys[j] & POSITION
+            i, previous = stop, -np.inf
+        else:
+            i, previous = i + 1, value
     number, previous = 0, 0.0
-    for i in range(len(keys)):
+    for i in range(n):
         position = keys[i] & POSITION
         value = values[index(position)]
         number += value != previous
         previous = value
         keys[i] = (ZERO + number if value > 0 else number if value < 0 else ZERO) << BITS | position
-
-
-@kernel
-def _shell_sort(run: Array, values: Array) -> None:
-    """numba's own argsort takes seconds to compile."""
-    disordered = False
-    for i in range(1, len(run)):
-        disordered |= values[index(run[i] & POSITION)] < values[index(run[i - 1] & POSITION)]
-    gap = len(run) if disordered else 1
-    while gap > 1:
-        gap = max(gap * 5 // 11, 1)
-        for i in range(gap, len(run)):
-            key = run[i]
-            while i >= gap and values[run[i - gap] & POSITION] > values[key & POSITION]:
-                run[i] = run[i - gap]
-                i -= gap
-            run[i] = key

@@ -5,13 +5,25 @@ import numpy as np
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.groups import Groups
-from gpusel_kernels.keys import CLASS_BITS, GENE_SHIFT, ZERO, landmarks, value_bits, zero_ties
+from gpusel_kernels.keys import (
+    CLASS_BITS,
+    GENE_SHIFT,
+    ZERO,
+    add_zeros,
+    count_reference,
+    landmarks,
+    tie_term,
+    value_bits,
+    zero_ties,
+)
 from gpusel_kernels.numpy.pieces import PIECE, gene_spans, line_spans
 from gpusel_kernels.protocol import RankSums
 from gpusel_kernels.threads import parallel
 
 
-def rank_sums(block: Block, groups: Groups, out: RankSums, threads: int) -> None:
+def rank_sums(
+    block: Block, groups: Groups, out: RankSums, threads: int, reference: int | None = None
+) -> None:
     def run(genes: slice) -> None:
         if isinstance(block, Sparse):
             piece = block.lines(genes.start, genes.stop)
@@ -22,7 +34,12 @@ def rank_sums(block: Block, groups: Groups, out: RankSums, threads: int) -> None
             columns = np.arange(genes.stop - genes.start)
             keys = _pack(block[groups.rows, genes], columns, groups.codes[groups.rows, None])
         keys.sort()
-        _add_runs(keys, groups.size, out.ranks[:, genes], out.ties[genes])
+        if reference is None:
+            _add_runs(keys, groups.size, out.ranks[:, genes], out.ties[genes])
+        else:
+            _add_runs_against(
+                keys, groups.sizes, reference, RankSums(out.ranks[:, genes], out.ties[:, genes])
+            )
 
     if isinstance(block, Sparse):
         parallel(run, line_spans(block, PIECE), threads)
@@ -48,4 +65,29 @@ def _add_runs(keys: Array, n_samples: int, ranks: Array, ties: Array) -> None:
     slots = (keys & (2**CLASS_BITS - 1)) * len(ties) + (keys >> GENE_SHIFT)
     ranks += np.bincount(slots, np.repeat(offsets, lengths), ranks.size).reshape(ranks.shape)
     tied = (lengths * np.abs(signs)).astype(np.float64)
-    ties += np.bincount(genes, tied * tied * tied - tied, len(ties)) + zero_ties(marks, n_samples)
+    ties += np.bincount(genes, tie_term(tied), len(ties)) + zero_ties(marks, n_samples)
+
+
+def _add_runs_against(keys: Array, sizes: Array, reference: int, out: RankSums) -> None:
+    """Equal keys are one class's part of a run of ties, and each such part is added at once."""
+    shape = out.ranks.shape
+    keys = keys[keys >> CLASS_BITS & 0xFFFFFFFF != ZERO]
+    before = count_reference(keys, reference)
+    first, zero, _, last = before[landmarks(keys, shape[1])]
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    parts, counts = keys[starts], np.diff(starts, append=len(keys)).astype(np.float64)
+    genes, classes = parts >> GENE_SHIFT, parts & (2**CLASS_BITS - 1)
+    opens_run = np.diff(parts >> CLASS_BITS, prepend=-1) != 0
+    run_ends, runs = before[np.append(starts[opens_run], len(keys))].astype(np.int64), np.cumsum(opens_run)
+    below, through = run_ends[runs - 1], run_ends[runs]
+    zeros = (sizes[reference] - (last - first))[genes]
+    positive = parts >> CLASS_BITS & 0xFFFFFFFF > ZERO
+    balance = (below - first[genes]) - (last[genes] - through) + np.where(positive, zeros, -zeros)
+    shared = np.where(classes == reference, 0.0, through - below)
+
+    def by_class(weights: Array) -> Array:
+        return np.bincount(classes * shape[1] + genes, weights, out.ranks.size).reshape(shape)
+
+    out.ranks[...] = by_class(counts * balance)
+    out.ties[...] = by_class(tie_term(counts) + 3 * counts * shared * (counts + shared))
+    add_zeros(out, by_class(counts), zero - first, sizes, reference)
