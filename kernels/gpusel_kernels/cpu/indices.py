@@ -8,8 +8,8 @@ from gpusel_kernels.cpu.compile import balanced, bisect, index, kernel, parts
 from gpusel_kernels.cpu.simd import prefetch
 from gpusel_kernels.threads import parallel, shares
 
-_BAND = 768
-"""How many new lines `cut` fills at a time. Each keeps four cache lines busy, so a band takes 192 KB."""
+_BAND = 1024
+"""How many new lines `cut` fills at a time. Each keeps four cache lines busy, so a band takes 256 KB."""
 _LEAST_VISIT = 16
 """Bands are widened until the average line has this many values in each."""
 _AHEAD = 4

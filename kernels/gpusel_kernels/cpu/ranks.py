@@ -135,18 +135,19 @@ def _among_all(
     starts[n_runs] = n
     zeros, negatives = n_rows - n, bisect(line, 0, n, ZERO << BITS)
     tied = _tie_term(zeros)
-    for run in range(n_runs):
+    for run in range(n_runs if n_runs < n else 0):
         tied += _tie_term(starts[index(run + 1)] - starts[run])
     ties[0, gene] += tied
     for code in range(len(ranks)):
         totals[code] = 0
     run, previous = -1, -1
-    for i in range(n):
-        key = line[i]
-        run += key > previous
-        previous = key | POSITION
-        from_zero = (zeros if i >= negatives else -zeros) - 2 * negatives
-        totals[index(key & POSITION)] += starts[index(run)] + starts[index(run + 1)] + from_zero
+    for start, stop, sign in (0, negatives, -1), (negatives, n, 1):
+        from_zero = sign * zeros - 2 * negatives
+        for i in range(index(start), index(stop)):
+            key = line[i]
+            run += key > previous
+            previous = key | POSITION
+            totals[index(key & POSITION)] += starts[index(run)] + starts[index(run + 1)] + from_zero
     for code in range(len(ranks)):
         ranks[code, gene] += totals[code]
 

@@ -101,8 +101,13 @@ def sort_keys(keys: Array, spare: Array, buckets: Array) -> None:
         return
     # The fields, less the least, differ only from bit `low` up to bit `high`.
     low, high = trailing_zeros(varying >> BITS), 64 - leading_zeros(np.int64(most - least))
-    width = min((72 - leading_zeros(n)) >> 1, (high - low + 1) >> 1, _DIGIT)
-    origin, start = np.int64(least) << BITS, max(high - 2 * width, low)
+    origin = np.int64(least) << BITS
+    width = min((72 - leading_zeros(n)) >> 1, _DIGIT)
+    if high - low <= width:  # as with small whole numbers
+        _one_pass(keys, spare, buckets, origin, BITS + low, high - low)
+        return
+    width = min(width, (high - low + 1) >> 1)
+    start = max(high - 2 * width, low)
     # Two passes over the leading digits leave little to do, unless the values bunch far from an outlier.
     _radix_sort(keys, spare, buckets, origin, BITS + start, width)
     if start > low and not _insertion_sort(keys, 2 * n):
@@ -122,6 +127,20 @@ def _count_sort(keys: Array, spare: Array) -> None:
         for j in range(index(i + 1), index(len(keys))):
             below += spare[j] < key
         keys[index(below)] = key
+
+
+@inline
+def _one_pass(keys: Array, spare: Array, buckets: Array, origin: int, shift: int, width: int) -> None:
+    """A stable sort by `(key - origin) >> shift`, which has `width` bits."""
+    for slot in range(1 << width):
+        buckets[slot] = 0
+    for i in range(len(keys)):
+        spare[i] = key = keys[i]
+        buckets[index((key - origin) >> shift)] += 1
+    total = 0
+    for slot in range(1 << width):
+        buckets[slot], total = total, total + buckets[slot]
+    _scatter(spare, keys, len(keys), buckets, origin, shift, -1)
 
 
 @kernel
