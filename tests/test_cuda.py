@@ -13,9 +13,11 @@ import pytest
 
 import gpusel
 import gpusel_kernels
+from gpusel_kernels.groups import Groups
 from tests import emulator
 from tests.containers import DEVICE, HOST, LAYOUTS, awkward, counts, each
 from tests.reference import assert_same, assert_scores
+from tests.test_ranks import ranked
 
 
 def all_scores(X, y, **options):
@@ -42,6 +44,12 @@ def run_cuts():
     assert_same(ours, gpusel.score(X, y, backend="numpy", **options))
 
 
+def run_ranks_against_a_reference():
+    X, y = counts(1000, 130)
+    groups = Groups(np.unique(y, return_inverse=True)[1].astype(np.int32), len(set(y)))
+    np.testing.assert_equal(ranked(X, groups, "cuda", 1), ranked(X, groups, "numpy", 1))
+
+
 def run_products():
     import cupy
 
@@ -62,6 +70,7 @@ RUNS = {
     "float64": partial(run_layouts, np.float64, 64),
     "int32": partial(run_layouts, np.int32),
     "cuts": run_cuts,
+    "reference": run_ranks_against_a_reference,
     "products": run_products,
 }
 
