@@ -12,9 +12,9 @@ import numpy as np
 import gpusel
 from benchmarks.measuring import Row, no_slower, race
 from gpusel.bench.peers import annotated
-from gpusel.bench.workloads import WORKLOADS, Workload
+from gpusel.bench.workloads import EVERYDAY, Workload
 
-_SIZES = {"83 x 2,308": Workload(83, 2308, 4), **WORKLOADS}
+_SIZES = {"83 x 2,308": Workload(83, 2308, 4), **EVERYDAY}
 
 
 def _run(*arguments, **environment):

@@ -16,7 +16,7 @@ import gpusel
 from benchmarks.measuring import Row, faster, no_slower, race
 from gpusel.bench.peers import PEERS, annotated
 from gpusel.bench.run import size_in_bytes
-from gpusel.bench.workloads import WORKLOADS, Workload
+from gpusel.bench.workloads import EVERYDAY, WORKLOADS, Workload
 from gpusel.methods.markers.formulas import DEFAULT_METHOD, METHODS
 from gpusel_kernels.threads import available_threads
 
@@ -24,7 +24,7 @@ UNRANKED = [method for method in METHODS if method not in ("spearman", "wilcoxon
 
 
 def _against_peers(threads):
-    for name, workload in WORKLOADS.items():
+    for name, workload in EVERYDAY.items():
         X, y = workload.make()
         adata, on = annotated(X, y), {"backend": "cpu", "n_threads": threads}
         peers = {peer: PEERS[peer] for peer in ("f_classif", "scanpy t-test", "COSG", "illico wilcoxon")}

@@ -8,13 +8,13 @@ import pytest
 import gpusel
 from gpusel.bench.peers import PEERS
 from gpusel.bench.run import agrees, on_gpu
-from gpusel.bench.workloads import WORKLOADS
+from gpusel.bench.workloads import EVERYDAY, WORKLOADS
 from gpusel.engine.backends import BACKENDS, why_unavailable
 from gpusel.methods.markers.formulas import METHODS
 from gpusel_kernels.threads import available_threads
 
 
-@pytest.fixture(scope="module", params=WORKLOADS)
+@pytest.fixture(scope="module", params=EVERYDAY)
 def workload(request):
     return request.param, *WORKLOADS[request.param].make()
 

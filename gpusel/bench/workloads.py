@@ -14,11 +14,18 @@ class Workload(NamedTuple):
     classes: int
     density: float = 1.0
     """Under 1, the matrix is CSR and holds log-normalised counts."""
+    controls: float = 0.0
+    """The share of the samples that are controls, with the label 0. If 0, all classes are of one size."""
 
     def make(self, xp: Any = np, seed: int = 0) -> tuple[Any, Array]:
         """float32 X, and y on the host. About one gene in fifty marks each class."""
         rng = np.random.default_rng(seed)
-        y = rng.permutation(np.arange(self.samples) % self.classes)
+        y = np.arange(self.samples) % self.classes
+        if controls := round(self.controls * self.samples):
+            y = np.append(
+                np.zeros(controls, y.dtype), 1 + np.arange(self.samples - controls) % (self.classes - 1)
+            )
+        y = rng.permutation(y)
         marks = rng.random((self.classes, self.genes), dtype=np.float32)
         effects = np.where(marks < 0.02, 100 * marks, np.float32(0))
         make = _dense if self.density == 1 else _sparse
@@ -29,7 +36,11 @@ WORKLOADS = {
     "microarray": Workload(200, 16_063, 14),
     "cohort": Workload(10_000, 20_000, 32),
     "cells": Workload(100_000, 20_000, 30, 0.06),
+    "atlas": Workload(1_000_000, 20_000, 30, 0.06),
+    "screen": Workload(50_000, 8_000, 500, 0.25, controls=0.05),
 }
+EVERYDAY = {name: WORKLOADS[name] for name in ("microarray", "cohort", "cells")}
+"""The workloads that every method is timed on."""
 
 
 def _by_rows(workload: Workload, xp: Any, rng: np.random.Generator, make: Any) -> list[Any]:

@@ -18,7 +18,9 @@ _QUICK_SECONDS = 15
 def bench(
     workload: Annotated[
         str | None,
-        option("A standard shape; the options below adjust it.", metavar="microarray|cohort|cells"),
+        option(
+            "A standard shape; the options below adjust it.", metavar="microarray|cohort|cells|atlas|screen"
+        ),
     ] = None,
     samples: Annotated[int | None, option("Default 500.", metavar="N")] = None,
     genes: Annotated[int | None, option("Default 8000.", metavar="N")] = None,
@@ -117,7 +119,7 @@ def _earlier(path: Path, workload: dict[str, Any]) -> dict[tuple[str, str], floa
     """The warm times in an earlier file."""
     try:
         content = json.loads(path.read_bytes())
-        version, shape = content["format"], content["workload"]
+        version, shape = content["format"], {"controls": 0.0} | content["workload"]  # 0.1.0 wrote none
         times = {(row["backend"], row["method"]): float(row["warm_s"]) for row in content["rows"]}
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is not a file from gpusel bench --json ({error!r}).") from None
