@@ -95,8 +95,10 @@ class Backend:
         """How many of the `wanted` bytes of working memory one block may take."""
         if wanted <= _SMALL and self.memory_limit is None:
             return wanted
-        most = _DEVICE_BLOCK if self.on_gpu and not host else _HOST_BLOCK
-        return min(wanted, most, self.room(host) // 4)
+        if self.on_gpu and not host:
+            return min(wanted, _DEVICE_BLOCK, self.room() // 4)
+        # Blocks of uneven size leave holes in the threads' heaps, which take about as much again.
+        return min(wanted, _HOST_BLOCK, self.room(host=True) // 8)
 
     def require(self, size: int, what: str, *advice: Part) -> None:
         """Raise `TooLargeError` if `size` bytes cannot fit. `what` is the subject of its message."""

@@ -59,15 +59,14 @@ def ahead(
     if min(threads, len(items)) < 2:
         yield from map(function, items)
         return
-    coming = _pool().submit(function, items[0])
-    try:
+    # One thread makes every result. Each of the pool's would keep a heap of that size for itself.
+    with ThreadPoolExecutor(1, thread_name_prefix="gpusel-ahead") as helper:
+        coming = helper.submit(function, items[0])
         for item in items[1:]:
             ready = [coming.result()]
-            coming = _pool().submit(function, item)
+            coming = helper.submit(function, item)
             yield ready.pop()  # This frame keeps no reference, so the caller can free the result.
         yield coming.result()
-    finally:
-        wait([coming])
 
 
 def spans(length: int, size: int) -> list[slice]:

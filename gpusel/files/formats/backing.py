@@ -21,7 +21,8 @@ def _root(path: Path) -> Any:
         return optional("zarr", "zarr").open(path, mode="r")
     import h5py
 
-    return h5py.File(path, "r")
+    # Chunks are read in order, so a larger cache of them would only take memory.
+    return h5py.File(path, "r", rdcc_nbytes=2**20)
 
 
 @contextmanager

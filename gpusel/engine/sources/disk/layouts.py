@@ -16,7 +16,6 @@ from gpusel.engine.sources.disk.streaming import OnDisk
 from gpusel.engine.sources.memory import canonical, check_indptr, corrupt, for_kernels, to_scipy
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import Block, Sparse
-from gpusel_kernels.threads import parallel
 
 _GAP = 2**16
 """Up to this many unwanted values between two wanted lines are cheaper to read than to skip."""
@@ -31,7 +30,7 @@ class DenseOnDisk(OnDisk):
         self.name, self.grain = name, grain
 
     def in_memory(self) -> Array:
-        values = self._store.origin[...]
+        values = self._store.array[...]
         return values.T if self._order < 0 else values
 
     def contents(self, quick: bool) -> Hashable:
@@ -57,7 +56,7 @@ class SparseOnDisk(OnDisk):
         check_indptr(self._indptr, shape[self.major], *data.shape, *indices.shape)
 
     def in_memory(self) -> Any:
-        data, indices = (store.origin[...] for store in self._stores)
+        data, indices = (store.array[...] for store in self._stores)
         return to_scipy(Sparse(data, indices, self._indptr, self.shape, self.major == GENES))
 
     def contents(self, quick: bool) -> Hashable:
@@ -73,7 +72,7 @@ class SparseOnDisk(OnDisk):
         lines = window[self.major]
         indptr = self._indptr[lines.start : lines.stop + 1]
         span = slice(int(indptr[0]), int(indptr[-1]))
-        data, indices = parallel(lambda store: store.read(span), self._stores, backend.threads)
+        data, indices = (store.read(span) for store in self._stores)
         indices = np.require(indices, np.int32 if np.can_cast(indices.dtype, np.int32) else np.int64, "A")
         block = Sparse(data, indices, indptr, self.shape, self.major == GENES)
         return canonical(for_kernels(block.holding(data, indices, indptr - span.start)), backend)

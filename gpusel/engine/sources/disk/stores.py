@@ -3,7 +3,6 @@
 import mmap
 import os
 import weakref
-from collections import deque
 from collections.abc import Hashable
 from contextlib import suppress
 from math import prod
@@ -38,13 +37,11 @@ class Store:
         self.array, self.shape, self.dtype = array, tuple(array.shape), np.dtype(array.dtype)
         self.grain: tuple[int, ...] = getattr(array, "chunks", None) or (1, *self.shape[1:])
         """The shape of the smallest piece that is cheap to read."""
-        self.origin = array
-        """The library's own object, which knows the files."""
         self._held: tuple[int, Array] = 0, ()
 
     def contents(self, quick: bool) -> Hashable:
         """The sizes and times of the files or, where a change may not show in those, a checksum."""
-        if files := _settled_files(self.origin):
+        if files := _settled_files(self.array):
             return hash(tuple((found.st_size, found.st_mtime_ns) for found in map(os.stat, files)))
         axis = int(self.grain[0] == self.shape[0] and len(self.shape) == 2)
         line = prod(self.shape) * self.dtype.itemsize // max(self.shape[axis], 1)
@@ -99,34 +96,6 @@ def _release(mapping: mmap.mmap, start: int, length: int) -> None:
         mapping.madvise(mmap.MADV_DONTNEED, start, length)
 
 
-class _Vector(Store):
-    """A 1-D HDF5 dataset, such as the values of a sparse matrix, read into memory that is used again."""
-
-    def __init__(self, dataset: Any) -> None:
-        super().__init__(dataset)
-        self._spare: deque[Array] = deque(maxlen=1)
-
-    def _recycled(self, length: int) -> Array:
-        """An array whose memory comes back once nothing refers to it.
-
-        Fresh memory would have to be cleared, and pieces of uneven size fragment the threads' heaps.
-        """
-        memory = np.empty(0, self.dtype)
-        with suppress(IndexError):
-            memory = self._spare.pop()
-        if len(memory) < length:
-            memory = np.empty(length + length // 16, self.dtype)
-        array = np.frombuffer(memory.data, self.dtype, length)
-        weakref.finalize(array, self._spare.append, memory)
-        return array
-
-    def read(self, *spans: slice) -> Array:
-        out = self._recycled(spans[0].stop - spans[0].start)
-        if len(out):
-            self.array.read_direct(out, spans)
-        return out
-
-
 def mapped(array: Any) -> Mapped | None:
     """The store under a `numpy.memmap` or a view of one, unless it may hold changes that its file lacks."""
     owner = array
@@ -139,29 +108,11 @@ def mapped(array: Any) -> Mapped | None:
 
 
 def hdf5_store(dataset: Any) -> Store:
-    """A contiguous dataset is mapped, which spares h5py's copy of every value."""
-    import h5py
-
     _require_filters(dataset)
-    file, plain = dataset.file, (_Vector if dataset.ndim == 1 else Store)(dataset)
-    if os.name != "posix" or file.driver != "sec2" or file.userblock_size or not dataset.size:
-        return plain
-    if dataset.dtype.kind not in "iuf" or dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype):
-        return plain
-    if file.mode != "r":
-        file.flush()
-    # HDF5 reads zeros past the end of a file that was cut short after it was opened.
-    if os.fstat(descriptor := file.id.get_vfd_handle()).st_size < file.id.get_filesize():
+    # HDF5 would read zeros past the end of a file that was cut short after it was opened.
+    if any(os.stat(file).st_size < dataset.file.id.get_filesize() for file in _settled_files(dataset)):
         raise InputError("the file is cut short")
-    if (offset := dataset.id.get_offset()) is not None:
-        with suppress(OSError):  # `ulimit -v` may leave no room for the map.
-            start = offset - offset % mmap.ALLOCATIONGRANULARITY
-            length = offset - start + dataset.nbytes
-            mapping = mmap.mmap(descriptor, length, access=mmap.ACCESS_READ, offset=start)
-            store = Mapped(np.ndarray(dataset.shape, dataset.dtype, mapping, offset - start), mapping, start)
-            store.origin = dataset
-            return store
-    return plain
+    return Store(dataset)
 
 
 def _require_filters(dataset: Any) -> None:

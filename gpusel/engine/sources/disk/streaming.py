@@ -88,8 +88,8 @@ class OnDisk(LocalSource):
         return copy(self)
 
     def read_bytes(self, axis: int) -> int:
-        """Three tiles are held: this one, the next, and the one that the next is made from. A cut adds one."""
-        return (3 if axis == self.major else 4) * super().read_bytes(axis)
+        """Three tiles are held: this one, the next, and what the next is made from. A cut adds a fourth."""
+        return (3 if axis == self.major else 4) * self.value_bytes
 
     def split_for(self, task: Task, window: Window, axis: int, values: int) -> list[Window]:
         """Windows of whole chunks where those fit. Where they are far too large, the matrix is spilled."""
