@@ -20,10 +20,10 @@ from gpusel.bench.run import size_in_bytes
 from gpusel.bench.timing import device_bandwidth, processor, timed
 from gpusel.bench.workloads import Workload
 from gpusel.engine.backends import describe
-from gpusel.methods.markers.formulas import NINE
+from gpusel.methods.registry import named
 from gpusel_kernels.threads import spans
 
-EIGHT = [method for method in NINE if method != "spearman"]
+EIGHT = [method.name for method in named("all") if method.name != "spearman"]
 
 
 def one_hot(y):

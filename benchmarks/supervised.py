@@ -17,9 +17,10 @@ from benchmarks.measuring import Row, faster, no_slower, race
 from gpusel.bench.peers import PEERS, annotated
 from gpusel.bench.run import size_in_bytes
 from gpusel.bench.workloads import EVERYDAY, WORKLOADS, Workload
-from gpusel.methods.markers.formulas import DEFAULT_METHOD, METHODS
+from gpusel.methods.markers.formulas import FORMULAS as METHODS
 from gpusel_kernels.threads import available_threads
 
+DEFAULT_METHOD = "balanced_region"
 UNRANKED = [method for method in METHODS if method not in ("spearman", "wilcoxon")]
 
 

@@ -10,7 +10,7 @@ from gpusel.bench.peers import PEERS
 from gpusel.bench.run import agrees, on_gpu
 from gpusel.bench.workloads import EVERYDAY, WORKLOADS
 from gpusel.engine.backends import BACKENDS, why_unavailable
-from gpusel.methods.markers.formulas import METHODS
+from gpusel.methods.markers.formulas import FORMULAS as METHODS
 from gpusel_kernels.threads import available_threads
 
 

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from gpusel.files import example as example
     from gpusel.files import read as read
     from gpusel.methods.pca.entropy import representation_entropy as representation_entropy
-    from gpusel.results import Scores as Scores
-    from gpusel.results import Selection as Selection
+    from gpusel.methods.results import Scores as Scores
+    from gpusel.methods.results import Selection as Selection
     from gpusel.scanpy.drop_in import rank_genes_groups as rank_genes_groups
+    from gpusel.statistics.prepared import Prepared as Prepared
+    from gpusel.statistics.study import prepare as prepare
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name loads its module on first use, so that `import gpusel` is quick.
 _HOMES = {
@@ -28,10 +30,12 @@ _HOMES = {
     "GeneSelector": "estimators.selectors",
     "LoadingSelector": "estimators.selectors",
     "RegionNB": "estimators.region_nb",
-    "Scores": "results",
-    "Selection": "results",
+    "Prepared": "statistics.prepared",
+    "Scores": "methods.results",
+    "Selection": "methods.results",
     "evaluate": "evaluation.evaluate",
     "example": "files",
+    "prepare": "statistics.study",
     "rank_genes_groups": "scanpy.drop_in",
     "read": "files",
     "representation_entropy": "methods.pca.entropy",

@@ -1,27 +1,17 @@
 """`select` and `score`."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from gpusel.checks import checked_min_samples, checked_regions, one_of
-from gpusel.engine.backends import Resources
-from gpusel.engine.view import open_view
-from gpusel.files.dataset import Dataset
-from gpusel.inputs.labels import as_labels, as_mask
-from gpusel.inputs.matrix import Data, as_data, is_a
-from gpusel.methods.markers.formulas import DEFAULT_METHOD, METHODS
-from gpusel.methods.markers.scores import DIRECTIONS, ClassScores, method_names, needs
-from gpusel.methods.pca.algebra import effort
-from gpusel.methods.pca.scores import METHOD, LoadingScores, Size, check_components, check_direction
-from gpusel.results import Scores, Selection, gene_count
-from gpusel.statistics.by_class import collect
-from gpusel.statistics.preparing import Preparation, prepare
-from gpusel_kernels.groups import Groups
-
-_SEARCH_DECOMPOSITIONS = 5
-"""Roughly how much longer choosing k takes than the importances alone."""
+from gpusel.checks import one_of
+from gpusel.inputs.matrix import is_a
+from gpusel.methods.call import Call
+from gpusel.methods.registry import registry
+from gpusel.methods.results import Scores, Selection
+from gpusel.statistics.study import DataOptions
+from gpusel.types import Direction, GeneCount
 
 
 def select(
@@ -29,109 +19,124 @@ def select(
     y: Any = None,
     *,
     method: str | None = None,
-    k: int | None = None,
-    omega: float | None = None,
-    n_components: int | str | None = None,
-    direction: str = "both",
-    n_regions: int = 5,
+    k: GeneCount = None,
+    direction: Direction = "both",
+    batch: Any = None,
+    covariates: Any = None,
+    reference: Any = None,
+    max_fdr: float | None = None,
+    min_log2_fold_change: float | None = None,
+    min_detected: float | None = None,
+    include: Any = None,
+    exclude: Any = None,
+    max_share: float | None = None,
     mask: Any = None,
     min_samples: int | None = None,
-    normalize: str | None = None,
-    target_sum: float | None = None,
-    missing: str = "raise",
-    layer: str | None = None,
-    use_raw: bool = False,
-    gene_symbols: str | None = None,
+    n_regions: int = 5,
+    omega: float | None = None,
+    n_components: int | Literal["all"] | None = None,
     key_added: str | None = None,
-    backend: str = "auto",
-    n_threads: int | None = None,
-    memory_limit: float | str | None = None,
-    devices: Sequence[int] | str | None = None,
+    **options: Unpack[DataOptions],
 ) -> Selection:
     """Pick the most informative genes.
 
     Parameters
     ----------
-    X : matrix of shape (n_samples, n_genes)
+    X : matrix of shape (n_samples, n_genes), or Prepared
         A NumPy, SciPy, CuPy or Dask array, a GPU tensor, a pandas or polars frame, an AnnData, or what
-        `gpusel.read` returns. It is never changed.
+        `gpusel.read` or `gpusel.prepare` returns. It is never changed.
     y : sequence of shape (n_samples,) or str, optional
         Class labels, or the name of a column of `obs` or of the frame. Samples with a missing label are left
-        out. A Series is matched to X by its index. A labelled `Dataset` brings its own.
+        out. A Series is matched to X by its index. A labelled `Dataset` or `Prepared` brings its own.
     method : str, optional
-        Without labels, "pca_loading". With them, by default the first of
-        "balanced_region", "region", "pearson", "spearman", "euclidean", "cosine", "information_gain",
-        "mutual_information", "signal_to_noise", "wilcoxon", "t-test" and "cosg".
-    k : int, optional
+        With labels, by default "moderated_t" under 500 samples and "balanced_region" from there on. The others
+        are "panel", Hong and Cho's "region", "pearson", "spearman", "euclidean", "cosine", "information_gain",
+        "mutual_information" and "signal_to_noise", and "wilcoxon", "t-test" and "cosg". Without labels, by
+        default Park and Kim's "pca_loading", or a flavour of `highly_variable_genes`.
+    k : int or "all", optional
         How many genes. By default 10 for each class. Without labels `omega` chooses it, except that single
         cells (data of which more than three quarters is zeros) get 2,000.
-    omega : float, default 0.5
-        Without labels, and in place of `k`: the weight, from 0 to 1, of the variation that is kept against
-        the number of genes. Higher keeps more.
-    n_components : int or "all", optional
-        Without labels: how many leading components count. By default all, or 50 for single cells.
-    direction : {"both", "up", "down"}
+    direction : {"both", "up", "down"}, default "both"
         Whether to prefer genes that are higher, or lower, in their class than in the rest.
-    n_regions : int, default 5
-        Into how many equal regions the region scores cut a gene's range, from 2 to 64.
+    batch : sequence of shape (n_samples,) or str, optional
+        Each sample's batch, donor or pair. Classes are then compared within batches.
+    covariates : list of str, frame, or array of shape (n_samples, n_covariates), optional
+        Numbers or categories that "moderated_t" adjusts for, such as age and sex.
+    reference : label or list of labels, optional
+        The class that each other one is compared with, in place of the rest. Several are pooled.
+    max_fdr, min_log2_fold_change, min_detected : float, optional
+        What a gene must show in a class to be picked for it, so there may be fewer than k. The fold change
+        counts in either direction, and the share detected is that of the side on which the gene is higher.
+    include : list of genes, Selection or path, optional
+        Names, symbols or positions that come first and count toward k. The rest complement them.
+    exclude : list of genes or patterns, or path, optional
+        Genes that may not be picked, such as `["MT-*", "RP[LS]*"]`, in any letter case.
+    max_share : float, optional
+        Pick no gene that holds more than this share of all counts.
     mask : array of bool of shape (n_genes,), optional
         The genes that may be picked.
     min_samples : int, optional
         Pick only genes that are non-zero in at least this many samples. By default 0, or 1% of the samples
-        for single cells without labels.
-    normalize : {None, "log", "auto"}
-        "log" scores `log1p(x * target_sum / total)`. "auto" does so if X holds raw counts.
-    target_sum : float, optional
-        By default the median of the samples' non-zero totals.
-    missing : {"raise", "mean", "drop"}
-        Whether NaN is an error, is filled with the gene's mean, or leaves the gene out.
-    layer, use_raw, gene_symbols
-        For an AnnData: a layer or `.raw` in place of `.X`, and a column of `var` to take the names from.
+        for "pca_loading" on single cells.
+    n_regions : int, default 5
+        Into how many equal regions the region scores cut a gene's range, from 2 to 64.
+    omega : float, default 0.5
+        For "pca_loading", in place of `k`: the weight, from 0 to 1, of the variation that is kept against
+        the number of genes. Higher keeps more.
+    n_components : int or "all", optional
+        For "pca_loading": how many leading components count. By default all, or 50 for single cells.
     key_added : str, optional
         For an AnnData: mark the picked genes in `var[key_added]` and, without labels, write every gene's
         importance to `var[key_added + "_importance"]`. By default nothing is written.
-    backend : {"auto", "cuda", "cpu", "numpy"}
-    n_threads : int, optional
-        By default, every core.
-    memory_limit : int or str, optional
-        A bound on the working memory, such as "2GB". By default it follows what is free.
-    devices : sequence of int or "all", optional
-        The GPUs over which to spread data that is on the host or on disk.
+    **options
+        `normalize` (by default "auto"), `target_sum`, `missing`, `log_base`, `layer`, `use_raw`, `gene_symbols`,
+        `backend`, `n_threads`, `memory_limit` and `devices`, as for `prepare`.
 
     Returns
     -------
     Selection
+        Its `to_frame` has each gene's class, score, means, fold change, p-value and FDR.
+
+    See Also
+    --------
+    score : Every gene's score, by one method or several.
+    evaluate : How well the picked genes classify held-out samples.
+    prepare : Check, normalise and upload once, for several calls.
+
+    Notes
+    -----
+    The genes for a smaller k are a prefix of those for a larger. P-values come from the method's own test, or
+    else from "moderated_t" on the same design, and the FDR is over all genes that vary, class by class.
+
+    References
+    ----------
+    .. [1] Hong and Cho (2008), "Rank-based Multiclass Gene Selection for Cancer Classification with Naive Bayes
+       Classifiers based on Gene Expression Profiles", J. KIISE: Systems and Theory 35(8), 372-377.
+    .. [2] Park and Kim (2014), "Unsupervised Feature Selection Method Based on Principal Component Loading
+       Vectors", J. Korean Institute of Industrial Engineers 40(3), 275-282.
+    .. [3] Smyth (2004), "Linear Models and Empirical Bayes Methods for Assessing Differential Expression in
+       Microarray Experiments", Statistical Applications in Genetics and Molecular Biology 3(1).
 
     Examples
     --------
     >>> import gpusel
-    >>> X = [[9, 0, 5], [8, 1, 5], [1, 6, 5], [0, 4, 5]]
+    >>> X = [[9.1, 0.2, 5], [8.3, 1.1, 5], [1.2, 6.4, 5], [0.5, 4.3, 5]]
     >>> gpusel.select(X, ["a", "a", "b", "b"], k=2).indices
     array([0, 1])
     >>> gpusel.select(gpusel.example("srbct"), omega=0.3).settings["omega"]
     0.3
     """
     if method is not None:
-        one_of("method", method, [*METHODS, METHOD])
-    y = _own_labels(X, y, method, omega, n_components)
-    (method,) = _methods(method, y, omega=omega, n_components=n_components)
-    one_of("direction", direction, DIRECTIONS)
-    data = as_data(X, y, layer, use_raw, gene_symbols)
-    gene_count(k, 1, as_mask(mask, data))
+        one_of("method", method, registry())
+    call = Call.of(
+        X, y, method, k=k, direction=direction, batch=batch, covariates=covariates, reference=reference,
+        max_fdr=max_fdr, min_log2_fold_change=min_log2_fold_change, min_detected=min_detected,
+        include=include, exclude=exclude, max_share=max_share, mask=mask, min_samples=min_samples,
+        n_regions=n_regions, omega=omega, n_components=n_components, **options,
+    )  # fmt: skip
     if key_added is not None:
-        _check_key(X, key_added, use_raw)
-    if y is None:
-        check_direction(direction)
-        size, how = Size(k, omega), Preparation(normalize, target_sum, missing)
-        resources = backend, n_threads, memory_limit, devices
-        scores = _loadings(data, mask, min_samples, n_components, how, resources, size)
-        picked = scores.select(k=k, omega=omega)
-    else:
-        picked = score(
-            data, y, methods=method, n_regions=n_regions, mask=mask, min_samples=min_samples,
-            normalize=normalize, target_sum=target_sum, missing=missing,
-            backend=backend, n_threads=n_threads, memory_limit=memory_limit, devices=devices,
-        ).select(method, k, direction)  # fmt: skip
+        _check_key(X, key_added, options.get("use_raw", False))
+    picked = call.scores(call.prepared()).picked(call.methods[0].name)
     if key_added is not None:
         X.var[key_added] = np.isin(np.arange(X.n_vars), picked.indices)
         if picked.importances is not None:
@@ -144,110 +149,59 @@ def score(
     y: Any = None,
     *,
     methods: str | Iterable[str] | None = None,
-    n_components: int | str | None = None,
-    n_regions: int = 5,
+    batch: Any = None,
+    covariates: Any = None,
+    reference: Any = None,
+    include: Any = None,
+    exclude: Any = None,
+    max_share: float | None = None,
     mask: Any = None,
     min_samples: int | None = None,
-    normalize: str | None = None,
-    target_sum: float | None = None,
-    missing: str = "raise",
-    layer: str | None = None,
-    use_raw: bool = False,
-    gene_symbols: str | None = None,
-    backend: str = "auto",
-    n_threads: int | None = None,
-    memory_limit: float | str | None = None,
-    devices: Sequence[int] | str | None = None,
+    n_regions: int = 5,
+    n_components: int | Literal["all"] | None = None,
+    **options: Unpack[DataOptions],
 ) -> Scores:
     """Score every gene, by one method or by several that share their passes over X.
 
     Parameters
     ----------
+    X : matrix of shape (n_samples, n_genes), or Prepared
+    y : sequence of shape (n_samples,) or str, optional
     methods : str or sequence of str, optional
-        Names as for `select`, with the same default, or "all" for the first nine that take labels.
+        Names as for `select`, with the same default, or "all" for Hong and Cho's eight and "balanced_region".
 
     The other parameters are those of `select`.
 
     Returns
     -------
     Scores
+        A mapping from each method to its scores, of shape (n_classes, n_genes), or (n_genes,) without labels.
+
+    See Also
+    --------
+    select : Score and pick in one call.
+
+    Notes
+    -----
+    The options that restrict genes take effect in `Scores.select`. With labels, every gene is still scored.
 
     Examples
     --------
     >>> import gpusel
-    >>> scores = gpusel.score([[9, 0], [8, 1], [1, 6], [0, 4]], ["a", "a", "b", "b"], methods="all")
+    >>> X = [[9, 0], [8, 1], [1, 6], [0, 4]]
+    >>> scores = gpusel.score(X, ["a", "a", "b", "b"], methods="all", normalize=None)
     >>> scores["pearson"].round(2)
     array([[ 0.99, -0.94],
            [-0.99,  0.94]])
     >>> scores.select("pearson", k=1).indices
     array([0])
     """
-    methods = list(methods) if isinstance(methods, Iterator) else methods
-    y = _own_labels(X, y, methods, n_components)
-    names = _methods(methods, y, n_components=n_components)
-    n_regions = checked_regions(n_regions)
-    least = checked_min_samples(min_samples)
-    how = Preparation(normalize, target_sum, missing)
-    data = as_data(X, y, layer, use_raw, gene_symbols)
-    if y is None:
-        resources = backend, n_threads, memory_limit, devices
-        return _loadings(data, mask, min_samples, n_components, how, resources)
-    labels, allowed, need = as_labels(y, data), as_mask(mask, data), needs(names, least)
-    view = open_view(
-        data.matrix, Resources(backend, n_threads, memory_limit, devices), need.effort + how.effort
-    )
-    prepared = prepare(view, labels.groups, how)
-    stats = collect(prepared, need, n_regions)
-    return ClassScores(prepared, stats, labels.classes, names, allowed, least, {"n_regions": n_regions})
-
-
-def _own_labels(X: Any, y: Any, methods: Any, *unsupervised: Any) -> Any:
-    """A labelled `Dataset` supplies y, unless the call asks for `pca_loading` by name or by an option."""
-    if y is not None or not isinstance(X, Dataset) or any(option is not None for option in unsupervised):
-        return y
-    return None if methods is not None and METHOD in method_names(methods, also=[METHOD]) else X.y
-
-
-def _methods(methods: str | Iterable[str] | None, y: Any, **unsupervised: Any) -> list[str]:
-    """The names, checked to agree with the labels and with the options that only `pca_loading` has."""
-    if methods is None:
-        methods = METHOD if y is None else DEFAULT_METHOD
-    names = method_names(methods, also=[METHOD])
-    if y is None:
-        if others := [name for name in names if name != METHOD]:
-            raise ValueError(
-                f"Method {others[0]!r} needs labels. Pass y, or use {METHOD!r}, which takes none."
-            )
-        return names
-    if METHOD in names:
-        raise ValueError(f"{METHOD} takes no labels. Leave out y, or name a method that uses them.")
-    for name, value in unsupervised.items():
-        if value is not None:
-            raise ValueError(
-                f"{name} is an option of {METHOD}, which takes no labels. Leave out y or {name}."
-            )
-    return names
-
-
-def _loadings(
-    data: Data,
-    mask: Any,
-    min_samples: int | None,
-    n_components: int | str | None,
-    how: Preparation,
-    resources: tuple[str, int | None, float | str | None, Sequence[int] | str | None],
-    size: Size | None = None,
-) -> LoadingScores:
-    check_components(n_components)
-    least = None if min_samples is None else checked_min_samples(min_samples)
-    allowed, source = as_mask(mask, data), data.matrix.source
-    if source.shape[0] < 3:
-        raise ValueError(f"{METHOD} needs at least 3 samples (rows), and X has {source.shape[0]}.")
-    work = effort(source, _SEARCH_DECOMPOSITIONS if size is not None and size.k is None else 1)
-    view = open_view(data.matrix, Resources(*resources), work + how.effort)
-    return LoadingScores(
-        prepare(view, Groups.single(source.shape[0]), how), allowed, least, n_components, size
-    )
+    call = Call.of(
+        X, y, methods, picking=False, batch=batch, covariates=covariates, reference=reference,
+        include=include, exclude=exclude, max_share=max_share, mask=mask, min_samples=min_samples,
+        n_regions=n_regions, n_components=n_components, **options,
+    )  # fmt: skip
+    return call.scores(call.prepared())
 
 
 def _check_key(X: Any, key: str, use_raw: bool) -> None:

@@ -1,8 +1,8 @@
 """Checks of single arguments."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from gpusel.errors import InputError, InputTypeError, Name
@@ -41,5 +41,19 @@ def checked_regions(n_regions: Any) -> int:
     return whole_number("n_regions", n_regions, 2, 64)
 
 
-def checked_min_samples(min_samples: Any) -> int:
-    return 0 if min_samples is None else whole_number("min_samples", min_samples, 0)
+def number(name: str, value: Any, least: float, most: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise InputTypeError(_term(name), f" must be a number, not {value!r}.")
+    if not least <= float(value) <= most:
+        allowed = f"at least {least}" if most == float("inf") else f"from {least} to {most}"
+        raise InputError(_term(name), f" must be {allowed}, not {value}.")
+    return float(value)
+
+
+def unexpected_keywords(given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse a keyword that is not known, as Python does for a function that lists them all."""
+    for name in given:
+        if name not in known:
+            near = get_close_matches(name, known, n=1)
+            hint = f" Did you mean {near[0]!r}?" if near else ""
+            raise TypeError(f"Got an unexpected keyword argument {name!r}.{hint}")

@@ -4,15 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.engine.backends import Resources
-from gpusel.engine.view import open_view
-from gpusel.files.dataset import Dataset
-from gpusel.inputs.labels import as_labels
 from gpusel.inputs.matrix import as_data
-from gpusel.results import Selection
-from gpusel.statistics.preparing import Preparation, Prepared, prepare, sample_totals
-from gpusel_kernels.arrays import Array, beside, to_host
-from gpusel_kernels.groups import Groups
+from gpusel.methods.results import Selection
+from gpusel.statistics.prepared import Prepared
+from gpusel.statistics.study import Study
+from gpusel_kernels.arrays import Array, to_host
 
 
 class PickedValues:
@@ -32,7 +28,7 @@ class PickedValues:
             raise TypeError(f"picked must be what gpusel.select returns, not a {type(picked).__name__}.")
         data = as_data(X, y, layer, use_raw, gene_symbols)
         self.picked, self.matrix = picked, data.matrix
-        n_samples, n_genes = data.matrix.source.shape
+        n_genes = data.matrix.source.shape[1]
         names, named = data.matrix.genes, not np.array_equal(picked.genes, picked.indices)
         if picked.indices.max() >= n_genes or (
             named and names is not None and list(names[picked.indices]) != list(picked.genes)
@@ -40,26 +36,22 @@ class PickedValues:
             raise ValueError(
                 "X has other genes than the selection. Pass the same X, use_raw and gene_symbols."
             )
-        if y is None and picked.classes is not None and isinstance(X, Dataset):
-            y = X.y
-        labels = None if y is None else as_labels(y, data)
-        self.classes = labels.classes if labels else None
-        self.groups = labels.groups if labels else Groups.single(n_samples)
-        self._how = Preparation(picked.settings["normalize"], picked.settings["target_sum"], "mean")
-        self._view = open_view(data.matrix, Resources(**resources))
-        self._totals = sample_totals(self._view, self.groups, self._how.normalize)
-
-    def prepared(self, genes: Array) -> tuple[Prepared, Array]:
-        """Only these columns, and where each one is among them."""
-        distinct, places = np.unique(genes, return_inverse=True)
-        return prepare(self._view.take(distinct), self.groups, self._how, self._totals), places
+        resources |= {"normalize": picked.settings["normalize"], "target_sum": picked.settings["target_sum"]}
+        options = resources | {
+            "missing": "mean",
+            "layer": layer,
+            "use_raw": use_raw,
+            "gene_symbols": gene_symbols,
+        }
+        study = Study.of(
+            X, y, {} if isinstance(X, Prepared) else options, labelled=picked.classes is not None
+        )
+        self.prepared = study.prepared()
+        self.classes, self.groups = self.prepared.classes, self.prepared.groups
 
     def dense(self, genes: Array) -> Array:
         """Samples x these columns, on the host."""
-        prepared, places = self.prepared(genes)
-        values = prepared.view.dense(places)
-        with beside(values):
-            return to_host(values)
+        return to_host(self.prepared.view.dense(genes))
 
     def names(self, genes: Array) -> list[str]:
         """The symbol of each column where there is one, else its name or position."""

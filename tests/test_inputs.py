@@ -13,7 +13,7 @@ from tests.reference import assert_same, assert_scores
 
 
 def all_scores(X, y, backend, **options):
-    return gpusel.score(X, y, methods="all", backend=backend, **options)
+    return gpusel.score(X, y, methods="all", normalize=None, backend=backend, **options)
 
 
 @each(HOST)
@@ -218,7 +218,7 @@ X4 = np.arange(12.0).reshape(4, 3)
         (X4, "aabb", {"n_regions": 65}, ValueError, "from 2 to 64"),
         (X4, "aabb", {"mask": [0, 1, 2]}, TypeError, "True or False"),
         (X4, "aabb", {"mask": [False] * 3}, ValueError, "No gene is left"),
-        (X4, "aabb", {"target_sum": 10}, ValueError, "only with normalize"),
+        (X4, "aabb", {"target_sum": 10, "normalize": None}, ValueError, "only with normalize"),
         (X4, "aabb", {"memory_limit": "lots"}, ValueError, "memory_limit"),
         (X4 - 2, "aabb", {"normalize": "log"}, ValueError, "-2 at gene 0, sample 0.*negative"),
         (X4 * 1e200, "aabb", {}, ValueError, "at most 1e\\+140"),

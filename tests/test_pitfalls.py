@@ -120,7 +120,7 @@ def test_genes_whose_squares_underflow(backend, container):
 def test_large_classes_do_not_overflow(backend, container):
     y = np.arange(200_000) % 2
     X = np.c_[y, np.arange(200_000) % 6].astype(np.float32)
-    assert_scores(gpusel.score(container(X), y, methods="all", backend=backend), X, y)
+    assert_scores(gpusel.score(container(X), y, methods="all", normalize=None, backend=backend), X, y)
 
 
 @pytest.mark.parametrize("name", ["numpy", "cpu"])
@@ -150,7 +150,7 @@ def test_a_repeated_run_is_identical(backend):
 
 
 def test_what_cannot_fit_is_refused_with_its_size():
-    with pytest.raises(MemoryError, match=r"needs 48\.0 MB of memory, and memory_limit allows 10\.0 MB"):
+    with pytest.raises(MemoryError, match=r"needs 40\.6 MB of memory, and memory_limit allows 10\.0 MB"):
         gpusel.select(np.eye(100, 20_000), np.arange(100), memory_limit="10MB")
 
 

@@ -38,7 +38,7 @@ def test_the_heat_map_has_the_values_that_were_scored(backend, means):
 def test_the_histogram_counts_each_class_in_each_region(backend):
     X, y = counts()
     frame = pd.DataFrame(X).add_prefix("$g^").assign(kind=y)
-    picked, own = gpusel.select(frame, "kind", k=1, n_regions=4), Figure().add_subplot()
+    picked, own = gpusel.select(frame, "kind", k=1, n_regions=4, normalize=None), Figure().add_subplot()
     assert plot.regions(picked, frame, "kind", gene="$g^5", ax=own, backend=backend) is own
     expected = np.array([np.histogram(X[y == c, 5], 4, (X[:, 5].min(), X[:, 5].max()))[0] for c in range(3)])
     assert_allclose(shown(own), expected / np.bincount(y)[:, None])

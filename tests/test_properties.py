@@ -100,8 +100,8 @@ def check(seed, backend, folder):
     assert case.X.tobytes() == before
 
     X, y, allowed = prepared(case)
-    if case.options["normalize"] and ((np.ptp(X, axis=0) > 0) & (np.ptp(X, axis=0) < 1e-13)).any():
-        return  # the only expressed gene is left with nothing but the logarithm's rounding error to score
+    if case.options["normalize"]:  # A gene that is a fixed share of every total varies only by rounding.
+        X = np.where(np.ptp(X, axis=0) < 1e-13, X[0], X)
     reference.assert_scores(scores, X, y, case.options["n_regions"])
     if not allowed.any():
         with pytest.raises(ValueError, match="No gene is left"):

@@ -13,7 +13,8 @@ from gpusel.bench.peers import PEERS
 from gpusel.bench.timing import Timing, device_bandwidth, host_bandwidth, timed
 from gpusel.bench.workloads import Workload
 from gpusel.engine.backends import Resources, choose_backend
-from gpusel.results import Selection
+from gpusel.methods.registry import registry
+from gpusel.methods.results import Selection
 
 Row = dict[str, Any]
 _PCA_GENES = 100
@@ -34,8 +35,8 @@ def _pick(X: Any, y: Any, method: str, backend: str, threads: int) -> Selection:
     options: dict[str, Any] = {"backend": backend, "n_threads": threads}
     if method == "all":
         return gpusel.score(X, y, methods="all", **options).select("spearman")
-    if method == "pca_loading":
-        return gpusel.select(X, k=min(_PCA_GENES, -(-X.shape[1] // 10)), **options)
+    if not registry()[method].labelled:
+        return gpusel.select(X, method=method, k=min(_PCA_GENES, -(-X.shape[1] // 10)), **options)
     return gpusel.select(X, y, method=method, **options)
 
 

@@ -53,7 +53,7 @@ def bench(
     from gpusel.bench.timing import processor
     from gpusel.bench.workloads import WORKLOADS, Workload
     from gpusel.engine.backends import BACKENDS, choose_backend, describe, why_unavailable
-    from gpusel.methods.markers.formulas import METHODS
+    from gpusel.methods.registry import registry
     from gpusel.progress import progress
 
     check_targets([(json_file, [".json"])], [])
@@ -71,11 +71,13 @@ def bench(
         [name for name in BACKENDS if not why_unavailable(name)] if backend is None else backend.split(",")
     )
     backends = [choose_backend(Resources(one_of("backend", name, BACKENDS))).name for name in backends]
-    methods = [*METHODS, "all", "pca_loading"]
+    methods = [*registry(), "all"]
     if method is not None:
         methods = [one_of("method", name, methods) for name in method.split(",")]
     elif min(shape.samples, shape.genes) > 2000:
-        say(f"Leaving out {methods.pop()}, which is slow at this size; name it with --method.")
+        slow = [name for name, entry in registry().items() if entry.effort is not None]
+        methods = [name for name in methods if name not in slow]
+        say(f"Leaving out {', '.join(slow)}, as slow at this size; name them with --method.")
     deadlines = {"quick": _QUICK_SECONDS, "all": inf, "none": 0}
     deadline = deadlines[one_of("--peers", peers, deadlines)]
     earlier = None if compare is None else _earlier(compare, shape._asdict())

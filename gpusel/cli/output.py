@@ -17,6 +17,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TABLE_FORMATS = (".tsv", ".csv", ".json")
+_SPARE_COLUMNS = (
+    ("mean_in_class", "mean_in_rest"),
+    ("p_value",),
+    ("detected_in_class", "detected_in_rest"),
+    ("score",),
+)
+"""What a narrow terminal does without, first to last."""
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.]*$))")
 
 
@@ -82,16 +89,23 @@ def show(table: "pd.DataFrame") -> None:
     from rich.text import Text
 
     console = Console()
-    headings = [visible(name).replace("_", " ") for name in table.columns]
-    rows = [[cell_text(value) for value in row] for row in table.itertuples(index=False)]
-    gap, widths = _layout(headings, rows, console.width)
+    for omitted in range(len(_SPARE_COLUMNS) + 1):
+        left_out = [name for names in _SPARE_COLUMNS[:omitted] for name in names if name in table]
+        kept = table.drop(columns=left_out)
+        headings = [visible(name).replace("_", " ") for name in kept.columns]
+        rows = [[cell_text(value) for value in row] for row in kept.itertuples(index=False)]
+        gap, widths = _layout(headings, rows, console.width)
+        if gap > 1 or widths[0] is not None:
+            break
     shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, gap - 1))
-    for heading, dtype, width in zip(headings, table.dtypes, widths, strict=True):
+    for heading, dtype, width in zip(headings, kept.dtypes, widths, strict=True):
         justify: Any = "right" if dtype.kind in "iuf" else "left"
         shown.add_column(Text(heading), justify=justify, overflow="fold", width=width)
     for row in rows:
         shown.add_row(*map(Text, row))
     console.print(shown)
+    if left_out:
+        say(f"The terminal has no room for {', '.join(left_out)}; -o FILE writes every column.")
 
 
 def _layout(headings: list[str], rows: list[list[str]], room: int) -> tuple[int, list[int | None]]:

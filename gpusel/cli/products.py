@@ -14,8 +14,8 @@ from gpusel.files import Dataset
 from gpusel.files.atomic import atomic_path
 
 if TYPE_CHECKING:
+    from gpusel.methods.results import Selection
     from gpusel.picked import PickedValues
-    from gpusel.results import Selection
 
 MATRIX_FORMATS = (".tsv", ".csv", ".npz")
 Report = Annotated[Path | None, option("Write a page with pictures: .html.", metavar="FILE")]

@@ -14,8 +14,8 @@ def train(
     resources: Resources,
     output: Annotated[Path, option("The model to write: .json.", "--output", "-o", metavar="FILE")],
     method: Annotated[
-        str, option("A method with labels, as for select.", "--method", "-m", metavar="NAME")
-    ] = "balanced_region",
+        str | None, option("A method with labels, as for select.", "--method", "-m", metavar="NAME")
+    ] = None,
     k: Annotated[int | None, option("How many genes; by default 10 a class.", "-k", metavar="N")] = None,
     direction: Direction = "both",
     alpha: Annotated[float | None, option("Smoothing; by default 1/regions.", metavar="A")] = None,

@@ -7,12 +7,14 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from gpusel.checks import checked_regions
+from gpusel.engine.backends import Resources
 from gpusel.estimators.base import Estimator
+from gpusel.inputs.design import Design
 from gpusel.inputs.labels import as_labels, per_sample, unsortable
 from gpusel.models.bayes import fit_bayes, log_posterior, smoothing
 from gpusel.models.model import checked_log_joint
-from gpusel.statistics.by_class import Need, collect
-from gpusel.statistics.preparing import Preparation, checked_ranges, prepare
+from gpusel.statistics.preparing import Preparation, checked_ranges
+from gpusel.statistics.study import Study
 from gpusel_kernels.arrays import Array, to_host
 from gpusel_kernels.groups import Groups
 
@@ -81,9 +83,9 @@ class RegionNB(ClassifierMixin, Estimator):
         except TypeError as error:
             raise unsortable(error) from None
         groups = Groups(np.append(places, -1).astype(np.int32)[labels.groups.codes], len(classes))
-        prepared = prepare(self._view(data, 1 + how.effort), groups, how)
-        stats = collect(prepared, Need.REGIONS, self.n_regions)
-        self._bayes = bayes = fit_bayes(prepared, stats, np.arange(self.n_features_in_), alpha)
+        resources = Resources(self.backend, self.n_threads, self.memory_limit, self.devices)
+        prepared = Study(data, Design(groups, classes), how, resources, lambda: data).prepared()
+        self._bayes = bayes = fit_bayes(prepared, np.arange(self.n_features_in_), self.n_regions, alpha)
         self.classes_, self.class_count_, self.target_sum_ = classes, bayes.sizes, prepared.target_sum
         self.columns_, self.edges_, self.region_count_ = bayes.columns, bayes.edges, bayes.counts
         return self

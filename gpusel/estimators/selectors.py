@@ -16,9 +16,9 @@ from gpusel.engine.view import open_view
 from gpusel.estimators.base import Estimator
 from gpusel.files.dataset import Dataset
 from gpusel.inputs.matrix import Data, is_a
-from gpusel.methods.markers.formulas import DEFAULT_METHOD
-from gpusel.results import Selection
+from gpusel.methods.results import Selection
 from gpusel.statistics.preparing import checked_ranges
+from gpusel.types import Normalize
 from gpusel_kernels.arrays import Array, beside, namespace, on_device
 from gpusel_kernels.groups import Groups
 
@@ -102,14 +102,14 @@ class GeneSelector(_Selector):
 
     def __init__(
         self,
-        method: str = DEFAULT_METHOD,
+        method: str | None = None,
         k: int | None = None,
         *,
         direction: str = "both",
         n_regions: int = 5,
         mask: Any = None,
         min_samples: int | None = None,
-        normalize: str | None = None,
+        normalize: Normalize = "auto",
         target_sum: float | None = None,
         missing: str = "raise",
         backend: str = "auto",
@@ -167,7 +167,7 @@ class LoadingSelector(_Selector):
         n_components: int | str | None = None,
         mask: Any = None,
         min_samples: int | None = None,
-        normalize: str | None = None,
+        normalize: Normalize = "auto",
         target_sum: float | None = None,
         missing: str = "raise",
         backend: str = "auto",

@@ -1,28 +1,22 @@
 """`evaluate`."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gpusel.checks import checked_min_samples, checked_regions, one_of, whole_number
-from gpusel.engine.backends import Resources
-from gpusel.engine.view import View, open_view
+from gpusel.checks import whole_number
+from gpusel.errors import InputError, Y
 from gpusel.evaluation.fold import Plan, run_split
 from gpusel.evaluation.result import Evaluation
-from gpusel.evaluation.splits import Split, make_splits
-from gpusel.files.dataset import Dataset
-from gpusel.inputs.labels import as_labels, as_mask
-from gpusel.inputs.matrix import as_data
-from gpusel.methods.markers.formulas import DEFAULT_METHOD
-from gpusel.methods.markers.scores import DIRECTIONS, GENES_PER_CLASS, method_names
+from gpusel.evaluation.splits import make_splits
+from gpusel.methods.call import Call
+from gpusel.methods.registry import named
+from gpusel.methods.request import GENES_PER_CLASS, Pool
 from gpusel.models.bayes import smoothing
 from gpusel.progress import progress
-from gpusel.results import gene_count
-from gpusel.statistics.preparing import Preparation, checked_ranges, sample_totals
-from gpusel_kernels.arrays import Array
-from gpusel_kernels.groups import Groups
+from gpusel.statistics.study import brings_labels
 
 
 def evaluate(
@@ -38,20 +32,7 @@ def evaluate(
     classifier: Any = None,
     alpha: float | None = None,
     random_state: int = 0,
-    direction: str = "both",
-    n_regions: int = 5,
-    mask: Any = None,
-    min_samples: int | None = None,
-    normalize: str | None = None,
-    target_sum: float | None = None,
-    missing: str = "raise",
-    layer: str | None = None,
-    use_raw: bool = False,
-    gene_symbols: str | None = None,
-    backend: str = "auto",
-    n_threads: int | None = None,
-    memory_limit: float | str | None = None,
-    devices: Sequence[int] | str | None = None,
+    **options: Any,
 ) -> Evaluation:
     """Measure how well each method's genes classify samples that took no part in picking them.
 
@@ -61,8 +42,9 @@ def evaluate(
     ----------
     X, y
         As for `select`. A `Dataset` brings its own y.
-    methods : str or sequence of str, default "balanced_region"
+    methods : str or sequence of str, optional
         Methods that use labels, named as for `select`, or "all" for the first nine of them.
+        The default is that of `select`, decided once for all splits.
     k : int or sequence of int, optional
         The numbers of genes to try. By default 10 for each class.
     cv : int, splitter or iterable of (train, test), default 5
@@ -97,39 +79,31 @@ def evaluate(
     0   region  40       1.0
     1  pearson  40       1.0
     """
-    if isinstance(methods, Collection) and "pca_loading" in methods:
-        raise ValueError(
-            "evaluate compares the methods that use labels. For pca_loading, cross-validate a scikit-learn "
-            "Pipeline of gpusel.LoadingSelector and gpusel.RegionNB."
-        )
-    names = method_names(DEFAULT_METHOD if methods is None else methods)
-    one_of("direction", direction, DIRECTIONS)
-    n_regions = checked_regions(n_regions)
-    least = checked_min_samples(min_samples)
+    asked = None if methods is None else named(methods)
+    for method in asked or []:
+        if not method.labelled:
+            raise InputError(
+                f"evaluate compares the methods that use labels. For {method.name}, cross-validate a "
+                "scikit-learn Pipeline of gpusel.LoadingSelector and gpusel.RegionNB."
+            )
     repeats = whole_number("repeats", repeats, 1)
     seed = whole_number("random_state", random_state, 0, 2**32 - 1)
-    how = Preparation(normalize, target_sum, missing)
     if classifier is not None and alpha is not None:
         raise ValueError("alpha belongs to the default classifier; leave out either alpha or classifier.")
-    y = X.y if y is None and isinstance(X, Dataset) else y
-    if y is None:
-        raise ValueError("evaluate needs classes: pass y.")
-    data = as_data(X, y, layer, use_raw, gene_symbols, also=(groups, train))
-    labels, allowed = as_labels(y, data), as_mask(mask, data)
-    counts = _gene_counts(k, GENES_PER_CLASS * len(labels.classes), allowed)
-    alpha, estimator = smoothing(alpha, n_regions), _seeded(classifier, seed)
-    plan = Plan(names, counts, direction, n_regions, allowed, least, how, alpha, estimator)
-    splits = make_splits(data, labels.groups, cv, repeats, groups, train, seed)
+    if y is None and not brings_labels(X):
+        raise InputError("evaluate needs classes: pass ", Y, ".")
+    call = Call.of(X, y, asked and [method.name for method in asked], also=(groups, train), **options)
+    data, design, request = call.study.data, call.study.design, call.request
+    counts = _gene_counts(k, GENES_PER_CLASS * design.groups.n_classes, Pool(request.allowed, request.forced))
+    alpha, estimator = smoothing(alpha, request.n_regions), _seeded(classifier, seed)
+    plan = Plan(replace(call, request=replace(request, k=counts[-1])), counts, alpha, estimator)
+    splits = make_splits(data, design.groups, cv, repeats, groups, train, seed)
 
-    effort = len(splits) * (plan.need.effort + how.effort)
-    view = open_view(data.matrix, Resources(backend, n_threads, memory_limit, devices), effort)
-    totals = _checked_totals(view, labels.groups, splits, how)
-    if totals is None:  # "auto" is decided once
-        plan = replace(plan, how=Preparation(missing=missing))
+    whole = call.prepared(len(splits))  # This checks every sample, and judges the scale once for all splits.
     outcomes, prepared = [], []
     with progress("Evaluating", len(splits)) as advance:
         for split in splits:
-            outcome, done = run_split(view, labels, totals, split, plan)
+            outcome, done = run_split(whole, split, plan)
             outcomes.append(outcome)
             prepared.append(done)
             advance()
@@ -139,23 +113,24 @@ def evaluate(
         "random_state": seed,
         "classifier": "RegionNB" if estimator is None else " ".join(repr(estimator).split()),
         "alpha": alpha if estimator is None else None,
-        "direction": direction,
-        "n_regions": n_regions,
-        "min_samples": least,
-        "normalize": None if totals is None else "log",
-        "target_sum": None if totals is None else float(np.median([p["target_sum"] for p in prepared])),
-        "missing": missing,
+        "direction": request.direction,
+        "n_regions": request.n_regions,
+        "min_samples": request.min_samples or 0,
+        **whole.settings,
+        "target_sum": whole.target_sum and float(np.median([p["target_sum"] for p in prepared])),
+        "missing": whole.how.missing,
         **{name: max(p[name] for p in prepared) for name in ("filled_values", "dropped_genes")},
     }
-    named = data.matrix.genes, data.matrix.symbols, data.matrix.samples
-    return Evaluation(names, counts, labels.classes, view.backend.name, settings, outcomes, *named)
+    names = data.matrix.genes, data.matrix.symbols, data.matrix.samples
+    tried = [method.name for method in call.methods]
+    return Evaluation(tried, counts, design.classes, whole.backend.name, settings, outcomes, *names)
 
 
-def _gene_counts(k: Any, default: int, allowed: Array) -> list[int]:
+def _gene_counts(k: Any, default: int, pool: Pool) -> list[int]:
     given = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else [k]
     if not given:
         raise ValueError("k is empty.")
-    return sorted({gene_count(count, default, allowed) for count in given})
+    return sorted({pool.count(count, default) for count in given})
 
 
 def _seeded(classifier: Any, seed: int) -> Any:
@@ -168,14 +143,3 @@ def _seeded(classifier: Any, seed: int) -> Any:
     own = classifier.get_params()
     unseeded = [name for name in own if name.rpartition("__")[2] == "random_state" and own[name] is None]
     return clone(classifier).set_params(**dict.fromkeys(unseeded, seed))
-
-
-def _checked_totals(view: View, labels: Groups, splits: list[Split], how: Preparation) -> Array | None:
-    """The samples' totals, if they are needed. Test samples that no split trains on are checked here."""
-    trained, tested = np.zeros((2, len(labels.codes)), dtype=bool)
-    for split in splits:
-        trained |= split.train
-        tested |= split.test
-    if (unseen := tested & ~trained).any():
-        checked_ranges(view, labels.only(unseen), allow_nan=how.missing != "raise")
-    return sample_totals(view, labels.only(trained | tested), how.normalize)

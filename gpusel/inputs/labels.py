@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from gpusel.checks import one_of
+from gpusel.errors import InputError, Name, Y
 from gpusel.inputs.matrix import Data, is_a
 from gpusel_kernels.arrays import Array, to_host
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.protocol import MAX_CLASSES
+
+_FEW_NUMBERS = 12
+_FEW_SAMPLES = 4
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ def per_sample(values: Any, data: Data, name: str = "y") -> Any:
             raise TypeError(
                 f"{name} is the text {values!r}, but X has no columns of labels. Pass one label a sample."
             )
-        values = data.annotations[one_of("label column", values, columns)]
+        values = data.annotations[one_of("label column" if name == "y" else "column", values, columns)]
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, pd.Series) and data.index is not None and len(values) == len(data.index):
@@ -87,7 +91,7 @@ def aligned(series: Any, names: Any, name: str, noun: str) -> Any:
     )
 
 
-def _factorize(values: Any) -> tuple[Array, Any]:
+def _codes(values: Any) -> tuple[Array, Any]:
     """Codes, and the sorted labels. Small integers need no hashing, which would outlast a GPU's whole job."""
     import pandas as pd
 
@@ -103,28 +107,53 @@ def _factorize(values: Any) -> tuple[Array, Any]:
         raise unsortable(error) from None
 
 
-def as_labels(y: Any, data: Data) -> Labels:
+def factorize(values: Any, name: str = "y") -> tuple[Array, Array]:
+    """Each sample's code, or -1 if its value is missing, and the values in use: sorted, or in category order."""
     import pandas as pd
 
-    values = per_sample(y, data)
     if isinstance(values, np.ndarray) and not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder("="))
-    codes, found = _factorize(values)
+    codes, found = _codes(values)
     classes = np.asarray(found)
     if classes.dtype == object and not any(isinstance(label, str | bytes) for label in classes):
         classes = pd.Series(classes).infer_objects().to_numpy()
-    floats = classes.dtype.kind == "f" and not isinstance(values.dtype, pd.CategoricalDtype)
-    if floats and len(odd := classes[(classes != np.floor(classes)) | np.isinf(classes)]):
-        raise ValueError(
-            f"y looks continuous (it holds {odd[0]:g}), and gene ranking needs classes. "
-            "Bin it, or pass text or a categorical if these values are classes."
+    if classes.dtype.kind in "iuf" and not isinstance(values.dtype, pd.CategoricalDtype):
+        _refuse_measurements(codes, classes, name)
+    return codes, classes
+
+
+def _refuse_measurements(codes: Array, numbers: Array, name: str) -> None:
+    """Numbers are classes unless they have fractions or, like ages, are many and each seen only a few times.
+
+    Batches are not held to the second test, as the pairs of a paired design look just like that.
+    """
+    cause = None
+    if len(odd := numbers[(numbers != np.floor(numbers)) | np.isinf(numbers)]):
+        cause = f"it holds {odd[0]:g}"
+    elif name == "y" and len(numbers) > _FEW_NUMBERS:
+        sizes = np.bincount(codes + 1)[1:]
+        # Classes that someone has numbered run from 0 or 1 with few gaps, and a planned study has equal ones.
+        numbered = numbers[0] in (0, 1) and numbers[-1] < 1.25 * len(numbers)
+        planned = sizes.min() == sizes.max() > 1
+        ages = len(numbers) >= 25 and numbers[0] >= 15 and numbers[-1] <= 110
+        if (np.median(sizes) <= _FEW_SAMPLES or ages) and not numbered and not planned:
+            cause = f"{sizes.sum():,} samples have {len(numbers):,} different numbers"
+    if cause:
+        raise InputError(
+            Name(name),
+            f" looks continuous ({cause}), and gene ranking needs classes. "
+            "Bin it, or pass text or a categorical if these values are classes.",
         )
+
+
+def as_labels(y: Any, data: Data) -> Labels:
+    codes, classes = factorize(per_sample(y, data))
     if len(classes) < 2:
         has = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "only missing labels"
-        raise ValueError(f"y has {has}; it needs at least two classes.")
+        raise InputError(Y, f" has {has}; it needs at least two classes.")
     if len(classes) > MAX_CLASSES:
-        raise ValueError(
-            f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. Is it a column of ids?"
+        raise InputError(
+            Y, f" has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. Is it a column of ids?"
         )
     return Labels(classes, Groups(codes.astype(np.int32), len(classes)))
 

@@ -5,9 +5,8 @@ from numbers import Real
 
 import numpy as np
 
-from gpusel.engine.steps import Fill
-from gpusel.statistics.by_class import Statistics, region_edges
-from gpusel.statistics.preparing import Prepared
+from gpusel.statistics.by_class import Need, region_edges
+from gpusel.statistics.prepared import Prepared
 from gpusel_kernels.arrays import Array, beside, namespace, to_host
 
 _GRID = 2.0**34
@@ -77,19 +76,9 @@ def smoothing(alpha: float | None, n_regions: int) -> float:
     return float(alpha)
 
 
-def training_means(prepared: Prepared, stats: Statistics) -> Array:
-    """Each gene's mean. For a gene that had gaps in training, it is the very value that filled them."""
-    with beside(stats.sums):
-        means = prepared.shift + to_host(stats.sums.sum(axis=0)) / stats.n
-    means = np.clip(means, prepared.low, prepared.high)
-    for step in prepared.view.steps:
-        if isinstance(step, Fill):
-            means = np.where(prepared.missing > 0, step.values, means)
-    return means
-
-
-def fit_bayes(prepared: Prepared, stats: Statistics, genes: Array, alpha: float) -> Bayes:
-    """Read the classifier for these genes off statistics that have region counts. X is not touched."""
+def fit_bayes(prepared: Prepared, genes: Array, n_regions: int, alpha: float) -> Bayes:
+    """Read the classifier for these genes off the region counts of all training samples."""
+    stats = prepared.redesigned(replace(prepared.design, reference=None)).statistics(Need.REGIONS, n_regions)
     assert stats.above is not None
     columns = np.unique(genes)
     columns = columns[prepared.varying[columns]]
@@ -99,4 +88,4 @@ def fit_bayes(prepared: Prepared, stats: Statistics, genes: Array, alpha: float)
     everyone = np.broadcast_to(sizes[:, None], (*above.shape[:2], 1))
     counts = -np.diff(above, axis=2, prepend=everyone, append=0)
     edges = region_edges(prepared.low[columns], prepared.high[columns], counts.shape[2]).T
-    return Bayes(columns, edges, counts, training_means(prepared, stats)[columns], sizes, alpha)
+    return Bayes(columns, edges, counts, prepared.means()[columns], sizes, alpha)

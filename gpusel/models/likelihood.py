@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.job import SAMPLES, Job, Output, Tile, Totals
 from gpusel.engine.view import View
 from gpusel.models.bayes import Bayes
-from gpusel_kernels.arrays import Array, namespace, on_device, to_float64, to_host
-from gpusel_kernels.blocks import Block, Sparse, spread, take_genes, values_of
+from gpusel_kernels.arrays import Array, namespace, to_float64, to_host
+from gpusel_kernels.blocks import Block, Sparse, spread, take_genes, values_of, with_values
 
 _PASS_BYTES = 2**28
 """Classifiers share a pass until their sums and tables take this much."""
@@ -67,17 +67,8 @@ def _sums(block: Block, edges: Array, fills: Array, terms: Array) -> Array:
         crossed = (values >= xp.asarray(edge)[genes]).astype(np.float64)
         if zero.any():
             crossed -= xp.asarray(zero)[genes]
-        sums += (_sparse_matrix(block, crossed) if sparse else crossed) @ xp.asarray(step)
+        sums += (with_values(block, crossed).as_matrix() if sparse else crossed) @ xp.asarray(step)
     return sums
-
-
-def _sparse_matrix(block: Sparse, values: Array) -> Any:
-    if on_device(values):
-        import cupyx.scipy.sparse as library
-    else:
-        import scipy.sparse as library
-    kind = library.csc_matrix if block.by_gene else library.csr_matrix
-    return kind((values, block.indices, block.indptr), shape=block.shape)
 
 
 def log_joints(view: View, classifiers: Sequence[Bayes], wanted: Array | None = None) -> Iterator[Array]:

@@ -5,19 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.checks import checked_min_samples, checked_regions, one_of
-from gpusel.engine.backends import Resources
-from gpusel.engine.view import View, open_view
-from gpusel.inputs.labels import as_labels, as_mask
-from gpusel.inputs.matrix import as_data
-from gpusel.methods.markers.formulas import METHODS
-from gpusel.methods.markers.scores import DIRECTIONS, ClassScores, needs
+from gpusel.engine.view import View
+from gpusel.methods.call import Call
+from gpusel.methods.results import Selection
 from gpusel.models.bayes import Bayes, fit_bayes, smoothing
 from gpusel.models.likelihood import log_joints
-from gpusel.results import Selection
-from gpusel.statistics.by_class import Need, collect
-from gpusel.statistics.jobs import CountsJob
-from gpusel.statistics.preparing import Preparation, checked_ranges, normalized, prepare, sample_totals
+from gpusel.statistics.jobs import CountsJob, SampleTotalsJob
+from gpusel.statistics.preparing import checked_ranges, normalized, require_counts
+from gpusel.statistics.scale import Samples
 from gpusel_kernels.arrays import Array, to_host
 from gpusel_kernels.groups import Groups
 
@@ -48,40 +43,22 @@ def scale_of(view: View) -> str:
 
 
 def train(
-    X: Any,
-    y: Any,
-    *,
-    method: str,
-    k: int | None = None,
-    direction: str = "both",
-    alpha: float | None = None,
-    n_regions: int = 5,
-    min_samples: int | None = None,
-    normalize: str | None = None,
-    target_sum: float | None = None,
-    missing: str = "raise",
-    **resources: Any,
+    X: Any, y: Any, *, method: str | None = None, alpha: float | None = None, **options: Any
 ) -> tuple[Model, Selection]:
     """Pick genes and fit naive Bayes on them, from the same statistics."""
-    one_of("method", method, METHODS)
-    one_of("direction", direction, DIRECTIONS)
-    alpha = smoothing(alpha, checked_regions(n_regions))
-    least = checked_min_samples(min_samples)
-    how, need = Preparation(normalize, target_sum, missing), needs([method], least) | Need.REGIONS
-    data = as_data(X, y)
-    labels = as_labels(y, data)
-    view = open_view(data.matrix, Resources(**resources), need.effort + how.effort)
-    prepared = prepare(view, labels.groups, how)
-    stats = collect(prepared, need, n_regions)
-    scores = ClassScores(prepared, stats, labels.classes, [method], as_mask(None, data), least, {})
-    picked = scores.select(method, k, direction)
-    bayes = fit_bayes(prepared, stats, picked.indices, alpha)
+    call = Call.of(X, y, method, **options)
+    request, prepared = call.request, call.prepared()
+    alpha = smoothing(alpha, request.n_regions)
+    picked = call.scores(prepared).picked(call.methods[0].name)
+    bayes = fit_bayes(prepared, picked.indices, request.n_regions, alpha)
     if not len(bayes.columns):
         raise ValueError("Every gene is constant in the training samples, so there is nothing to learn.")
-    names = None if data.matrix.genes is None else np.asarray(data.matrix.genes).astype(str)
-    about = {"method": method, "k": len(picked), "direction": direction, "min_samples": least}
-    values = prepared.target_sum, missing, scale_of(view)
-    return Model(bayes, labels.classes, view.shape[1], names, *values, about), picked
+    names = None if prepared.matrix.genes is None else np.asarray(prepared.matrix.genes).astype(str)
+    about = {name: picked.settings[name] for name in ("k", "direction", "min_samples")}
+    values = prepared.target_sum, prepared.how.missing, scale_of(prepared.raw)
+    return Model(
+        bayes, prepared.classes, prepared.shape[1], names, *values, {"method": picked.method, **about}
+    ), picked
 
 
 def checked_log_joint(view: View, bayes: Bayes, target_sum: float | None, missing: str) -> tuple[Array, int]:
@@ -91,9 +68,10 @@ def checked_log_joint(view: View, bayes: Bayes, target_sum: float | None, missin
     """
     everyone, filled = Groups.single(view.shape[0]), 0
     if target_sum is not None:
-        totals = sample_totals(view, everyone, "log")
-        view = normalized(view, totals, target_sum)
+        samples = Samples.of(view.reduce(SampleTotalsJob()))
+        require_counts(view, everyone, samples)
+        view = normalized(view, samples.total, target_sum)
     if len(bayes.columns):
         _, ranges = checked_ranges(view.take(bayes.columns), everyone, allow_nan=missing != "raise")
-        filled = int(ranges.missing.sum())
+        filled = int(ranges["missing"].sum())
     return next(log_joints(view, [bayes])), filled

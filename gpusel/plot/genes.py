@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 
 from gpusel.checks import one_of, whole_number
 from gpusel.methods.markers.terms import ratio
+from gpusel.methods.results import Selection
 from gpusel.picked import PickedValues
 from gpusel.plot.canvas import Target, axes, grid, label, room, ticks
-from gpusel.results import Selection
-from gpusel.statistics.by_class import Need, collect
+from gpusel.statistics.by_class import Need, on_host
 from gpusel_kernels.arrays import Array, beside, to_host
 from gpusel_kernels.regions import region_counts
 
@@ -60,10 +60,7 @@ def heatmap(
     if means is None:
         means = len(groups.rows) > _SAMPLES or len(classes) > _CLASSES
     if means:
-        prepared, places = values.prepared(genes)
-        sums = collect(prepared, Need.NOTHING).sums
-        with beside(sums):
-            table = to_host(sums)[:, places] / groups.sizes[:, None]
+        table = to_host(values.prepared.statistics().sums)[:, genes] / groups.sizes[:, None]
         bounds = np.arange(len(classes) + 1) - 0.5
     else:
         table, bounds = values.dense(genes)[groups.order], groups.starts - 0.5
@@ -112,13 +109,13 @@ def regions(
     """
     values, classes = _labelled(picked, X, y, options)
     column, n_regions = np.array([_column(values, gene)]), picked.settings.get("n_regions", 5)
-    prepared, _ = values.prepared(column)
-    stats = collect(prepared, Need.REGIONS, n_regions)
+    prepared = values.prepared
+    stats = on_host(prepared.statistics(Need.REGIONS, n_regions)).genes(column)
     with beside(stats.sums):
         counts = np.concatenate([to_host(regions) for regions in region_counts(stats.above, stats.sizes)])[
             :, :, 0
         ].T
-    edges = np.linspace(prepared.low[0], prepared.high[0], n_regions + 1)
+    edges = np.linspace(prepared.low[column[0]], prepared.high[column[0]], n_regions + 1)
     ax = grid(ax, counts, counts / values.groups.sizes[:, None], list(classes), [""] * n_regions)
     step = -(-n_regions // 6)
     digits = max(0, 2 - int(np.floor(np.log10(edges[-1] - edges[0] or 1))))

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from gpusel.methods.results import Selection
 from gpusel.plot.canvas import BLUE, RED, Target, axes, plain
-from gpusel.results import Selection
 
 
 def objective(picked: Selection, *, ax: Target = None) -> Axes:

@@ -10,11 +10,14 @@ import pandas as pd
 from gpusel.checks import one_of, whole_number
 from gpusel.engine.backends import Resources
 from gpusel.engine.view import open_view
+from gpusel.inputs.design import Design
 from gpusel.inputs.labels import as_labels, as_mask
 from gpusel.inputs.matrix import Data, as_data, is_a
 from gpusel.scanpy.compare import RANKINGS, Comparison
-from gpusel.scanpy.pvalues import CORRECTIONS
 from gpusel.scanpy.records import records
+from gpusel.statistics.prepared import Prepared
+from gpusel.statistics.preparing import MissingValueError, Preparation, fit_values
+from gpusel.statistics.pvalues import CORRECTIONS
 from gpusel_kernels.arrays import Array
 
 
@@ -118,24 +121,21 @@ def rank_genes_groups(
     names = names if len(kept) == len(names) else names[kept]
     comparison = Comparison(method, tie_correct, rankby_abs, pts, adata.uns.get("log1p", {}).get("base"))
     effort = comparison.scoring.need.effort
+    base = None if reference == "rest" else one_of("reference", str(reference), codes)
+    if not (rows := {group: code for group, code in chosen.items() if group != base}):
+        raise ValueError(f"groups has only the reference, {base!r}; name a group to compare with it.")
     view = open_view(data.matrix, Resources(backend, n_threads, memory_limit, devices), effort).take(kept)
-
-    if reference == "rest":
-        columns, rows = comparison.against_rest(view, labels.groups), chosen
-        shares = {
-            key: {g: columns[key][row] for g, row in rows.items()} for key in ("pts", "pts_rest") if pts
-        }
-    else:
-        base = one_of("reference", str(reference), codes)
-        if not (others := [group for group in chosen if group != base]):
-            raise ValueError(f"groups has only the reference, {base!r}; name a group to compare with it.")
-        columns = comparison.against(view, labels.groups, [codes[group] for group in others], codes[base])
-        rows, shares = {group: row for row, group in enumerate(others)}, {}
-        if pts:
-            shares["pts"] = {
-                group: columns["pts_rest"][0] if group == base else columns["pts"][rows[group]]
-                for group in [*chosen, base]
-            }
+    design, how = Design(labels.groups, labels.classes, reference=codes.get(base)), Preparation(None)
+    try:
+        values = fit_values(view, design.groups, how)
+    except MissingValueError as error:
+        raise ValueError(
+            f"X has NaN at {error.place}. Fill it, or leave the gene out with mask_var."
+        ) from None
+    columns = comparison.columns(Prepared(data.matrix, design=design, how=how, raw=view, values=values))
+    shown = chosen if base is None else {**chosen, base: codes[base]}
+    kinds = ("pts", "pts_rest")[: pts * (2 if base is None else 1)]
+    shares = {key: {group: columns[key][row] for group, row in shown.items()} for key in kinds}
 
     params = {"groupby": groupby, "reference": str(reference), "method": method, "use_raw": use_raw}
     result: dict[str, Any] = {"params": params | {"layer": layer, "corr_method": corr_method}}

@@ -5,7 +5,7 @@ import numpy as np
 from gpusel.engine.backends import Backend
 from gpusel.methods.markers.picking import rounded
 from gpusel.scanpy.compare import Columns
-from gpusel.scanpy.pvalues import CORRECTIONS, Argsort
+from gpusel.statistics.pvalues import CORRECTIONS, Argsort
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.threads import parallel, worthwhile
 

@@ -1,140 +1,118 @@
-"""The statistics by class and gene from which every supervised score is computed."""
+"""The statistics by class and gene from which the methods compute their scores."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import Flag, auto
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from gpusel.engine.steps import Rescale
-from gpusel.statistics.jobs import TallyJob
-from gpusel.statistics.preparing import LARGEST, Prepared
-from gpusel.statistics.ranks import RankJob, for_ranks
-from gpusel_kernels.arrays import Array, namespace
+from gpusel.statistics.contrasts import Contrast
+from gpusel.types import Floats
+from gpusel_kernels.arrays import Array, on_device, to_host
 
-RANK_EFFORT = 15
-"""How much longer ranks take than the other statistics."""
-_BOOST = 2.0**600
+Held = TypeVar("Held")
+
+NEGLIGIBLE = 1e-12
+"""A score, or a difference as a share of the gene's range, below which rounding error reads as 0."""
+_RANK_EFFORT = 15
 
 
 class Need(Flag):
-    """What to collect beyond the ranges and the sums."""
+    """What a method needs beyond the moments. Each takes a further pass over X, which methods share."""
 
     NOTHING = 0
-    SQUARES = auto()
+    RANGE = auto()
+    """The range of just the samples that are compared. Only a reference makes that differ between classes."""
     REGIONS = auto()
     UPPER = auto()
-    NONZERO = auto()
     RANKS = auto()
 
     @property
     def effort(self) -> float:
-        return RANK_EFFORT if Need.RANKS in self else 1
+        """The time that a call takes, as a multiple of the time of `balanced_region`."""
+        return _RANK_EFFORT if Need.RANKS in self else 1
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """Arrays on the backend's side. The last axis is the genes, and the one before it the classes."""
+    """Arrays on the backend's side. The last axis is the genes, and the one before it the classes.
+
+    No class is empty: the statistics of one batch hold only the classes that are in it.
+    """
 
     n: int
     sizes: Array
-    """float64 (classes, 1)."""
+    """The number of samples in each class, as float64 of shape (classes, 1)."""
     low: Array
+    """Each gene's least value. With `Need.RANGE` and a reference, there is one for each class and gene."""
     span: Array
-    """Each gene's range; 0 for a constant gene."""
+    """The greatest value less the least, in the shape of `low`. It is 0 for a constant gene."""
     shift: Array
+    """For each gene, a value in or near its range. Sums are taken about it, so a large mean loses no digits."""
     sums: Array
-    """Of `x - shift`."""
-    squares: Array | None = None
-    """Of `(x - shift) * boost`."""
+    """The sum of `x - shift`."""
+    squares: Array
+    """The sum of the squares of `(x - shift) * boost`."""
+    nonzero: Array
+    """How many values are not 0, as int32."""
     boost: Array | None = None
     """None, or for each gene a power of two: large if its squares would underflow, and else 1.
 
     Quantifiers write values such as 1e-200 for a gene that is not expressed.
     """
     above: Array | None = None
-    """int32 (n_regions - 1, classes, genes): the samples at or above each inner edge."""
+    """How many samples are at or above each inner edge, as int32 of shape (n_regions - 1, classes, genes)."""
     upper: Array | None = None
-    """int32: the samples in the upper of two regions."""
-    nonzero: Array | None = None
+    """How many samples are in the upper of two regions, as int32."""
+    reference_above: Array | None = None
+    """`above` for the samples of the reference, counted against the edges that it shares with each class."""
+    reference_upper: Array | None = None
     ranks: Array | None = None
     """The sum of the midranks, less what it would be by chance."""
     ties: Array | None = None
-    """(genes,): the sum of `t**3 - t` over the runs of `t` equal values."""
+    """The sum of `t**3 - t` over the runs of `t` equal values. Against the rest its shape is (genes,)."""
+    contrast: Contrast = Contrast()  # noqa: RUF009
 
     def genes(self, genes: slice | Array) -> "Statistics":
-        arrays = {name: a for name, a in vars(self).items() if name not in ("n", "sizes") and a is not None}
-        return Statistics(self.n, self.sizes, **{name: array[..., genes] for name, array in arrays.items()})
+        """The statistics of only some genes."""
+        whole = ("n", "sizes", "contrast")
+        arrays = {name: a for name, a in vars(self).items() if name not in whole and a is not None}
+        return replace(self, **{name: array[..., genes] for name, array in arrays.items()})
 
     def boosted(self) -> "Statistics":
-        """With every value multiplied by its gene's `boost`, which changes no score."""
+        """The statistics of every value multiplied by its gene's `boost`, which changes no score."""
         if self.boost is None:
             return self
         scaled = {name: getattr(self, name) * self.boost for name in ("low", "span", "shift", "sums")}
         return replace(self, boost=None, **scaled)
 
+    def sides(self, table: Array) -> tuple[Array, Array]:
+        """A table of sums or counts, for each sample of the class and for each sample that it is compared with."""
+        return table / self.sizes, self.contrast.other(table) / self.contrast.other(self.sizes)
 
-def region_edges(low: Array, high: Array, n_regions: int) -> Array:
-    """The inner edges, (n_regions - 1, genes). A constant gene's are infinite: it stays in region 0."""
+    def means(self) -> tuple[Array, Array]:
+        """The mean of x in each class and in what it is compared with. A side of zeros has exactly 0."""
+        inside, outside = self.sides(self.sums)
+        detected = self.nonzero > 0, self.contrast.other(self.nonzero) > 0
+        return (inside + self.shift) * detected[0] + 0.0, (outside + self.shift) * detected[1] + 0.0
+
+    def overall_means(self) -> Array:
+        """Each gene's mean over all samples, of shape (genes,)."""
+        return self.shift + self.sums.sum(axis=0) / self.n
+
+
+def on_host(value: Held) -> Held:
+    """A copy of a dataclass, and of those within it, whose arrays are all on the host."""
+    if on_device(value):
+        return to_host(value)
+    if not is_dataclass(value) or isinstance(value, type):
+        return value
+    moved: dict[str, Any] = {field.name: on_host(getattr(value, field.name)) for field in fields(value)}
+    return replace(value, **moved)
+
+
+def region_edges(low: Floats, high: Floats, n_regions: int) -> Floats:
+    """The inner edges, (n_regions - 1, genes). A constant gene's are infinite, so it stays in region 0."""
     edges = low + (np.arange(1, n_regions)[:, None] * (high - low)) / n_regions
     edges[:, low == high] = np.inf
     return edges
-
-
-def collect(prepared: Prepared, need: Need, n_regions: int = 5) -> Statistics:
-    """One pass for everything but ranks, and one for those."""
-    view, groups, low, shift = prepared.view, prepared.groups, prepared.low, prepared.shift
-    high = np.where(prepared.dropped, low, prepared.high)
-    edges = {"none": np.empty((0, len(low)))}
-    if Need.REGIONS in need:
-        edges["above"] = region_edges(low, high, n_regions)
-    if Need.UPPER in need:
-        edges["upper"] = region_edges(low, high, 2)
-    if Need.NONZERO in need:
-        edges["positive"] = np.full((1, len(low)), np.finfo(np.float64).smallest_subnormal)
-        if (low < 0).any():
-            edges["not_negative"] = np.zeros((1, len(low)))
-    found = view.reduce(
-        TallyJob(groups, shift, np.concatenate(list(edges.values())), 1 + (Need.SQUARES in need))
-    )
-    ends = np.cumsum([len(part) for part in edges.values()]).tolist()
-    counts = {
-        name: found["above"][end - len(edges[name]) : end] for name, end in zip(edges, ends, strict=True)
-    }
-    with view.backend.activate():
-        xp = namespace(found["sums"])
-        sizes = xp.asarray(groups.sizes[:, None].astype(np.float64))
-        extra = {"above": counts.get("above")}
-        if Need.SQUARES in need:
-            extra["squares"] = found["sums"][1]
-        if len(tiny := np.flatnonzero((low < high) & (high - low < 1 / LARGEST))):
-            extra["boost"] = _boost(prepared, tiny, extra.get("squares"), xp)
-        if Need.UPPER in need:
-            extra["upper"] = counts["upper"][0]
-        if Need.NONZERO in need:
-            extra["nonzero"] = counts["positive"][0]
-            if "not_negative" in counts:
-                extra["nonzero"] = counts["positive"][0] + (
-                    sizes.astype(np.int32) - counts["not_negative"][0]
-                )
-        if Need.RANKS in need:
-            extra["ranks"], extra["ties"] = _ranks(prepared, sizes)
-        per_gene = xp.asarray(np.stack([low, high - low, shift]))
-        return Statistics(
-            groups.size, sizes, per_gene[0], per_gene[1], per_gene[2], found["sums"][0], **extra
-        )
-
-
-def _boost(prepared: Prepared, genes: Array, squares: Array | None, xp: Any) -> Array:
-    """Sum these genes' squares again, at a larger scale."""
-    boost = np.ones_like(prepared.low)
-    boost[genes] = _BOOST
-    if squares is not None:
-        job = TallyJob(prepared.groups, prepared.shift[genes] * _BOOST, np.empty((0, len(genes))), powers=2)
-        squares[:, xp.asarray(genes)] = prepared.view.then(Rescale(boost)).take(genes).reduce(job)["sums"][1]
-    return xp.asarray(boost)
-
-
-def _ranks(prepared: Prepared, sizes: Array) -> tuple[Array, Array]:
-    job = RankJob.on(prepared.view, prepared.groups)
-    return job.centred(for_ranks(prepared.view).reduce(job))

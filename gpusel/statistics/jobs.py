@@ -212,15 +212,3 @@ class CountsJob(Job):
 
     def settled(self, totals: Totals) -> bool:
         return bool(totals["other"][0])
-
-
-class CountTotalsJob(CountsJob):
-    """Also the outputs of `SampleTotalsJob`, which are complete if no value is `other`."""
-
-    def outputs(self) -> dict[str, Output]:
-        return super().outputs() | SampleTotalsJob().outputs()
-
-    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        super().add(tile, out, backend)
-        if not self.settled(out):
-            SampleTotalsJob().add(tile, out, backend)

@@ -1,4 +1,4 @@
-"""Normalising, filling and checking the values, and finding each gene's range, on the training samples."""
+"""Checking, normalising and filling the values of the training samples, in the pass that sums them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,139 +8,201 @@ from typing import NoReturn
 import numpy as np
 
 from gpusel.checks import one_of
-from gpusel.engine.job import GENES, SAMPLES
+from gpusel.engine.job import GENES, SAMPLES, Job, Totals
 from gpusel.engine.steps import Fill, LogNormalize, Widen
 from gpusel.engine.view import View
-from gpusel.statistics.jobs import CountTotalsJob, RangeJob, SampleTotalsJob, TallyJob
-from gpusel_kernels.arrays import Array, to_host
+from gpusel.errors import InputError, Name, Option, Part, X
+from gpusel.statistics.collecting import LARGEST, Moments, Stratum, as_moments
+from gpusel.statistics.jobs import MomentsJob, RangeJob, SampleTotalsJob
+from gpusel.statistics.scale import LARGEST_LOG, Samples, Scale, judge, looks_like_counts, require_one_scale
+from gpusel.statistics.subsets import Subset, reduce_each
+from gpusel.types import Floats, Mask, Missing, Normalize, Positions
+from gpusel_kernels.arrays import namespace, to_host
 from gpusel_kernels.groups import Groups
-from gpusel_kernels.protocol import Ranges
 
-LARGEST = 1e140
-"""The largest magnitude whose squares add up safely in float64."""
+_FEW_SAMPLES = 2000
+"""Up to this many samples, one on the wrong scale can spoil a result, so every sample's scale is checked."""
+
+
+class MissingValueError(InputError):
+    """X has NaN. `place` names the gene and the sample, for callers that have other advice to give."""
+
+    place: str
 
 
 @dataclass(frozen=True)
 class Preparation:
-    normalize: str | None = None
+    """The caller's options for the values."""
+
+    normalize: Normalize = "auto"
     target_sum: float | None = None
-    missing: str = "raise"
+    missing: Missing = "raise"
+    log_base: float | None = None
 
     def __post_init__(self) -> None:
         one_of("normalize", self.normalize, (None, "log", "auto"))
         one_of("missing", self.missing, ("raise", "mean", "drop"))
-        if self.target_sum is not None:
-            if self.normalize is None:
-                raise ValueError('target_sum has an effect only with normalize="log".')
-            if not isinstance(self.target_sum, Real) or not 0 < self.target_sum < np.inf:
-                raise ValueError(f"target_sum must be a positive number, not {self.target_sum!r}.")
-
-    @property
-    def effort(self) -> float:
-        """The time that it adds, in runs of the default method."""
-        return 0 if self.normalize is None else 5
+        if self.target_sum is not None and self.normalize is None:
+            raise InputError(Name("target_sum"), " has an effect only with ", Option("normalize", "log"), ".")
+        for name, least, wanted in ("target_sum", 0, "positive number"), ("log_base", 1, "number above 1"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and least < float(value) < np.inf):
+                raise InputError(Name(name), f" must be a {wanted}, not {value!r}.")
 
 
 @dataclass(frozen=True)
-class Prepared:
-    """Finite values in the samples of `groups`, and what was learnt from them. Arrays are on the host."""
+class Survey:
+    """What is decided once for a matrix, and then holds for every fold of it."""
+
+    scale: Scale
+    """The kind of values that the caller gave."""
+    samples: Samples | None = None
+    """Every sample's total and extremes, if the values are to be normalised, and else None."""
+
+
+@dataclass(frozen=True)
+class Values:
+    """The values as they are scored, which are finite in the training samples, and what was learnt from them."""
 
     view: View
-    groups: Groups
-    low: Array
-    high: Array
-    missing: Array
-    """How many values each gene lacked."""
-    dropped: Array
-    """The genes that `missing="drop"` leaves out. They read as constant."""
+    survey: Survey
     target_sum: float | None
-    """None if the values were not normalised."""
-
-    @property
-    def shift(self) -> Array:
-        """The point of each gene's range nearest zero, about which sums are taken."""
-        return np.clip(0.0, self.low, self.high)
-
-    @property
-    def varying(self) -> Array:
-        """The genes that are neither constant nor dropped."""
-        return (self.low < self.high) & ~self.dropped
-
-    def settings(self) -> dict[str, object]:
-        """What was done to the values, for a result to record."""
-        return {
-            "normalize": self.target_sum and "log",
-            "target_sum": self.target_sum,
-            "filled_values": int(self.missing[~self.dropped].sum()),
-            "dropped_genes": int(self.dropped.sum()),
-        }
+    """The total that each sample was scaled to, or None if the values were not normalised."""
+    moments: Moments
+    missing: Positions
+    """How many values each gene lacked."""
+    dropped: Mask
+    """The genes that `missing="drop"` leaves out. They read as constant."""
+    fills: Floats | None
+    """For each gene that lacked values, what took their place. It is None if no gene did."""
 
 
-def prepare(view: View, groups: Groups, how: Preparation, totals: Array | None = None) -> Prepared:
-    """`totals`, from `sample_totals`, saves that pass when one matrix is prepared for several folds."""
-    if totals is None:
-        totals = sample_totals(view, groups, how.normalize)
-    target = None
-    if totals is not None:
-        seen = totals[groups.rows]
-        target = float(how.target_sum or (np.median(seen[seen > 0]) if seen.any() else 1))
-        view = normalized(view, totals, target)
-    view, (low, high, missing, _) = checked_ranges(view, groups, allow_nan=how.missing != "raise")
+def fit_values(raw: View, groups: Groups, how: Preparation, survey: Survey | None = None) -> Values:
+    """Prepare the samples of `groups`. Values that need no change take one pass, and counts take two."""
+    found, samples = None, None
+    if survey is None:
+        if how.normalize == "log" or (how.normalize and looks_like_counts(raw.matrix.source.peek())):
+            samples = Samples.of(raw.reduce(SampleTotalsJob()))
+        if samples and (how.normalize == "log" or samples.only(groups.rows).plain_counts(raw.shape[1])):
+            survey = Survey("abundances", samples)
+        else:
+            raw, found, survey = _surveyed(raw, groups, how, samples)
+    view, target = raw, None
+    if survey.samples is not None:
+        require_counts(raw, groups, survey.samples)
+        totals = survey.samples.total[groups.rows]
+        target = float(how.target_sum or (np.median(totals[totals > 0]) if totals.any() else 1))
+        view, found = normalized(raw, survey.samples.total, target), None
+    if found is None:
+        view, (found,) = _checked(view, groups, [MomentsJob(groups)], how.missing != "raise")
+    missing, fills = to_host(found["missing"]), None
     dropped = (missing > 0) & (how.missing == "drop")
     if missing.any():
-        empty = low > high
-        low[empty] = high[empty] = 0
-        fill = low.copy()
-        if how.missing == "mean":
-            holed = np.flatnonzero(missing)
-            fill[holed] = gene_means(view.take(holed), groups, low[holed], high[holed], missing[holed])
-        view = view.then(Fill(fill))
-    return Prepared(view, groups, low, high, missing, dropped, target)
+        fills = _fills(view, groups, found, missing, how.missing == "mean")
+        view = view.then(Fill(fills))
+        _sum_again(view, groups, found, np.flatnonzero(missing))
+    (moments,) = as_moments(view, [Stratum(None, groups)], [found], dropped)
+    return Values(view, survey, target, moments, missing, dropped, fills)
 
 
-def sample_totals(view: View, groups: Groups, normalize: str | None) -> Array | None:
-    """Every sample's total, or None if the values are not to be normalised."""
-    if normalize is None:
-        return None
-    job = CountTotalsJob() if normalize == "auto" else SampleTotalsJob()
-    found = {name: to_host(array) for name, array in view.reduce(job).items()}
-    if normalize == "auto" and (found["other"][0] or not found["zero"][0]):
-        return None
-    if (found["low"][groups.rows] < 0).any() or (found["high"][groups.rows] > LARGEST).any():
-        view, ranges = checked_ranges(view, groups, allow_nan=True)
-        advice = 'normalize="log" takes counts, which cannot be negative.'
-        _refuse(view, groups, ranges.low < 0, lambda values: values < 0, advice)
-    return found["total"]
+def _surveyed(
+    raw: View, groups: Groups, how: Preparation, samples: Samples | None
+) -> tuple[View, Totals, Survey]:
+    """Sum the values as they are, and judge their scale from those sums."""
+    auto, jobs = how.normalize == "auto", [MomentsJob(groups), SampleTotalsJob()]
+    together = auto and samples is None and raw.shape[0] <= _FEW_SAMPLES
+    raw, (found, *more) = _checked(raw, groups, jobs[: 1 + together], how.missing != "raise")
+    samples = Samples.of(more[0]) if more else samples
+    with raw.backend.activate():
+        means = found["origin"] + found["sums"][0].sum(axis=0) / groups.size
+        by_gene = [found["low"], found["high"], means, found["nonzero"].sum(axis=0), found["missing"]]
+        low, high, means, nonzero, missing = to_host(
+            namespace(means).stack([a.astype(float) for a in by_gene])
+        )
+    if gaps := missing.any():  # The sums of a gene with gaps mean nothing, so its range stands in for them.
+        low, high = np.where(low <= high, low, 0), np.where(low <= high, high, 0)
+        means = np.where(missing > 0, (low + high) / 2, means)
+        nonzero = np.where(missing > 0, groups.size - (low == 0), nonzero)
+    scale = judge(low, high, means, 1 - nonzero.mean() / groups.size, bool(gaps))
+    if how.log_base is not None and scale == "linear" and high.max() <= LARGEST_LOG:
+        scale = "logarithms"
+    normalize = auto and scale == "abundances"
+    if auto and samples is None and (normalize or high.max() > LARGEST_LOG):
+        samples = Samples.of(raw.reduce(SampleTotalsJob()))
+    if auto and samples is not None:
+        require_one_scale(samples, groups.rows, raw.matrix)
+    return raw, found, Survey(scale, samples if normalize else None)
 
 
-def normalized(view: View, totals: Array, target: float) -> View:
+def normalized(view: View, totals: Floats, target: float) -> View:
+    """The view of `log1p(x * target / total)`, given each sample's total. An empty sample stays empty."""
     return view.then(LogNormalize(np.divide(target, totals, out=np.zeros_like(totals), where=totals > 0)))
 
 
-def checked_ranges(view: View, groups: Groups, allow_nan: bool) -> tuple[View, Ranges]:
-    """The ranges, and a view that the backend reads exactly. Refuses values that cannot be scored."""
-    found = Ranges(**{name: to_host(array) for name, array in view.reduce(RangeJob(groups)).items()})
-    if found.flushed.any():
-        return checked_ranges(view.then(Widen()), groups, allow_nan)
-    if (huge := (found.low < -LARGEST) | (found.high > LARGEST)).any():
+def require_counts(view: View, groups: Groups, samples: Samples) -> None:
+    """Refuse values that cannot be normalised: negative or infinite ones."""
+    if (samples.low[groups.rows] < 0).any() or (samples.high[groups.rows] > LARGEST).any():
+        view, ranges = checked_ranges(view, groups, allow_nan=True)
+        advice = Option("normalize", "log"), " takes counts, which cannot be negative."
+        _refuse(view, groups, ranges["low"] < 0, lambda values: values < 0, *advice)
+
+
+def checked_ranges(view: View, groups: Groups, allow_nan: bool) -> tuple[View, Totals]:
+    """A view that the backend reads exactly, and the totals of `RangeJob` on the host.
+
+    Values that cannot be scored are refused.
+    """
+    view, (found,) = _checked(view, groups, [RangeJob(groups)], allow_nan)
+    return view, {name: to_host(array) for name, array in found.items()}
+
+
+def _checked(view: View, groups: Groups, jobs: list[Job], allow_nan: bool) -> tuple[View, list[Totals]]:
+    """Run jobs in one pass. The first finds the ranges, from which bad values are refused."""
+    found = reduce_each(view, [Subset(None, job) for job in jobs])
+    ranges = found[0]
+    with view.backend.activate():
+        flags = [
+            ranges["flushed"] > 0,
+            (ranges["low"] < -LARGEST) | (ranges["high"] > LARGEST),
+            ranges["missing"] > 0,
+        ]
+        flushed, huge, holed = to_host(namespace(flags[0]).stack(flags))
+    if flushed.any():
+        return _checked(view.then(Widen()), groups, jobs, allow_nan)
+    if huge.any():
         advice = f"Values must be finite, and at most {LARGEST:g} in magnitude."
         _refuse(view, groups, huge, lambda values: np.abs(values) > LARGEST, advice)
-    if not allow_nan and found.missing.any():
-        advice = 'Pass missing="mean" to fill missing values, or missing="drop" to leave such genes out.'
-        _refuse(view, groups, found.missing > 0, np.isnan, advice)
+    if holed.any() and not allow_nan:
+        fill, drop = Option("missing", "mean"), Option("missing", "drop")
+        parts = "Pass ", fill, " to fill missing values, or ", drop, " to leave such genes out."
+        _refuse(view, groups, holed, np.isnan, *parts)
     return view, found
 
 
-def gene_means(view: View, groups: Groups, low: Array, high: Array, missing: Array | int = 0) -> Array:
-    """Each gene's mean over the samples that have a value, given its range and how many do not."""
-    shift = np.clip(0.0, low, high)
-    filled = view.then(Fill(shift)) if np.any(missing) else view
-    sums = to_host(filled.reduce(TallyJob(groups.pooled(), shift, np.empty((0, len(shift)))))["sums"])[0, 0]
-    return np.clip(shift + sums / np.maximum(groups.size - missing, 1), low, high)
+def _fills(view: View, groups: Groups, found: Totals, missing: Positions, by_mean: bool) -> Floats:
+    """Each gene's least value or, `by_mean`, the mean of the values that it has. A gene with none gets 0."""
+    low, high = (np.where(missing < groups.size, to_host(found[name]), 0) for name in ("low", "high"))
+    if by_mean:
+        holed = np.flatnonzero(missing)
+        stand_in = np.clip(0.0, low[holed], high[holed])
+        summed = view.take(holed).then(Fill(stand_in)).reduce(MomentsJob(groups.pooled()))
+        excess = to_host(summed["sums"])[0, 0] + groups.size * (to_host(summed["origin"]) - stand_in)
+        means = stand_in + excess / np.maximum(groups.size - missing[holed], 1)
+        low[holed] = np.clip(means, low[holed], high[holed])
+    return low
+
+
+def _sum_again(view: View, groups: Groups, found: Totals, genes: Positions) -> None:
+    """Replace the totals of the genes that had gaps with those of their filled values."""
+    again = view.take(genes).reduce(MomentsJob(groups))
+    with view.backend.activate():
+        columns = namespace(again["low"]).asarray(genes)
+        for name in ("low", "high", "origin", "sums", "nonzero"):
+            found[name][..., columns] = again[name]
 
 
 def _refuse(
-    view: View, groups: Groups, genes: Array, is_bad: Callable[[Array], Array], advice: str
+    view: View, groups: Groups, genes: Mask, is_bad: Callable[[Floats], Mask], *advice: Part
 ) -> NoReturn:
     """Name the first bad value of the first of these genes."""
     gene = int(np.argmax(genes))
@@ -148,5 +210,7 @@ def _refuse(
     row = int(groups.rows[np.argmax(is_bad(values[groups.rows]))])
     column = gene if view.genes is None else int(view.genes[gene])
     value = "NaN" if np.isnan(values[row]) else "an infinity" if np.isinf(values[row]) else f"{values[row]:g}"
-    where = f"{view.matrix.describe(GENES, column)}, {view.matrix.describe(SAMPLES, row)}"
-    raise ValueError(f"X has {value} at {where}. {advice}")
+    place = f"{view.matrix.describe(GENES, column)}, {view.matrix.describe(SAMPLES, row)}"
+    error = (MissingValueError if value == "NaN" else InputError)(X, f" has {value} at {place}. ", *advice)
+    vars(error)["place"] = place
+    raise error

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpusel_kernels.arrays import Array, concatenated_ranges, namespace, owners
+from gpusel_kernels.arrays import Array, concatenated_ranges, namespace, on_device, owners
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,12 @@ class Sparse:
         entries, indptr = concatenated_ranges(self.indptr[lines], self.indptr[lines + 1])
         return self.holding(self.data[entries], self.indices[entries], indptr)
 
+    def as_matrix(self) -> Any:
+        """The same arrays as a sparse matrix of SciPy or, on a GPU, of CuPy, which holds only floats."""
+        library = import_module("cupyx.scipy.sparse" if on_device(self.data) else "scipy.sparse")
+        kind = library.csc_matrix if self.by_gene else library.csr_matrix
+        return kind((self.data, self.indices, self.indptr), shape=self.shape)
+
     def coordinates(self) -> tuple[Array, Array]:
         """The sample and the gene of each stored value."""
         lines = owners(self.indptr, self.size)
@@ -116,6 +123,19 @@ def take_genes(block: Block, genes: Array) -> Block:
     indices = position[block.indices[entries]] - 1
     indptr = xp.searchsorted(entries, block.indptr.astype(entries.dtype))
     return block.holding(block.data[entries], indices, indptr, len(genes))
+
+
+def by_sample(block: Block) -> Block:
+    """The block itself or, if it is sparse and stored by gene, a copy that is stored by sample."""
+    if not isinstance(block, Sparse) or not block.by_gene:
+        return block
+    if not on_device(block.data):
+        rows = block.as_matrix().tocsr()
+        return Sparse(rows.data, rows.indices, rows.indptr, block.shape, by_gene=False)
+    xp, (samples, genes) = namespace(block.data), block.coordinates()
+    order = xp.argsort(samples)  # CuPy's sort is stable, so each sample's genes stay in order.
+    indptr = xp.searchsorted(samples[order], xp.arange(block.shape[0] + 1, dtype=samples.dtype))
+    return Sparse(block.data[order], genes[order], indptr, block.shape, by_gene=False)
 
 
 def densify(block: Block) -> Array:

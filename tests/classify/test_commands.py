@@ -104,7 +104,7 @@ def test_values_of_another_kind_are_refused(run, new):
 def test_version_1_files_still_load(run):
     found, said = run(f"predict --example srbct --model {VERSION_1}")
     data = gpusel.example("srbct")
-    genes = gpusel.select(data.X[data.train], data.y[data.train], k=8).indices
+    genes = gpusel.select(data.X[data.train], data.y[data.train], method="balanced_region", k=8).indices
     expected = gpusel.RegionNB().fit(data.X[data.train][:, genes], data.y[data.train])
     np.testing.assert_allclose(found.iloc[:, 4:], expected.predict_proba(data.X[:, genes]))
     right = (expected.predict(data.X[:, genes]) == data.y)[~data.train].sum()

@@ -81,6 +81,7 @@ def test_preparation_is_fitted_on_the_training_samples(backend, layout, classifi
     X[~train] *= 7
     X[60:][rng.random((60, 40)) < 0.5] = X[:60, :9][rng.random((60, 9)) < 0.1] = np.nan
     options = {"normalize": "auto", "missing": "mean", "backend": backend, "memory_limit": 40_000}
+    options["methods"] = "balanced_region"
     result = gpusel.evaluate(LAYOUTS[layout](X), y, k=[4, 12], train=train, classifier=classifier, **options)
     for k in result.k:
         expected = by_hand(X, y, train, "balanced_region", k, classifier or gpusel.RegionNB(), normalize=True)
@@ -117,14 +118,14 @@ def test_all_methods_and_counts_share_the_passes(monkeypatch):
         View, "reduce", lambda view, job: passes.append(view.genes is None) or reduce(view, job)
     )
     gpusel.evaluate(*awkward(), methods=["region", "pearson", "mutual_information"], k=[2, 4, 6], cv=3)
-    assert passes == [True, True, False] * 3
+    assert passes == [True] + [True, True, False] * 3
 
 
 def test_a_class_that_is_absent_from_training(backend):
     X, y = awkward()
     y, train = y + 1, np.arange(len(y)) < 40
     y[-1] = 0
-    result = gpusel.evaluate(X, y, k=8, train=train, backend=backend)
+    result = gpusel.evaluate(X, y, methods="balanced_region", k=8, train=train, backend=backend)
     expected = by_hand(X, y, train, "balanced_region", 8, gpusel.RegionNB())
     np.testing.assert_array_equal(result.confusion(), confusion_matrix(y[~train], expected, labels=range(5)))
 

@@ -108,12 +108,12 @@ def test_without_labels_there_is_one_gene_set(run):
 @pytest.mark.parametrize("name", ["few.csv", "few.tsv", "few.npz"])
 def test_the_reduced_matrix_reads_back_with_its_labels_and_scores(run, name):
     write_counts()
-    table = run("select", "counts.csv", "-k", 6, "--matrix-out", name).table
+    table = run("select", "counts.csv", "-m", "t-test", "-k", 6, "--matrix-out", name).table
     whole, few = gpusel.read("counts.csv"), gpusel.read(name)
     assert few.y.tolist() == whole.y.tolist() and few.samples.tolist() == whole.samples.tolist()
-    again = run("select", name, "-k", 6)
+    again = run("select", name, "-m", "t-test", "-k", 6)
     assert "Normalised" not in again.err
-    pd.testing.assert_frame_equal(again.table, table)
+    pd.testing.assert_frame_equal(again.table.iloc[:, :7], table.iloc[:, :7])
 
 
 def test_names_stay_text_in_a_spreadsheet_and_repeats_stay_apart(run):

@@ -21,7 +21,7 @@ X, Y = awkward()
 
 def test_worked_example(backend):
     example = json.loads((Path(__file__).parents[1] / "worked_example.json").read_text())
-    scores = gpusel.score(example["X"], methods="pca_loading", backend=backend)
+    scores = gpusel.score(example["X"], methods="pca_loading", normalize=None, backend=backend)
     np.testing.assert_allclose(scores["pca_loading"], example["pca_loading"], atol=1e-8)
     assert {omega: len(scores.select(omega=float(omega))) for omega in example["subset_size"]} == example[
         "subset_size"
@@ -56,10 +56,11 @@ def test_one_gene_and_identical_genes(backend):
 @each(LAYOUTS)
 def test_single_cell_defaults(container):
     counted = cells(250, 2600)
-    picked = gpusel.select(container(counted))
+    picked = gpusel.select(container(counted), normalize=None)
     assert {"n_components": 50, "min_samples": 3, "k": 2000, "omega": None}.items() <= picked.settings.items()
     assert_close(picked.importances, importance(counted, 50, (counted != 0).sum(axis=0) >= 3))
-    assert_close(gpusel.select(counted, n_components="all", min_samples=0).importances, importance(counted))
+    papers = gpusel.select(counted, n_components="all", min_samples=0, normalize=None)
+    assert_close(papers.importances, importance(counted))
 
 
 def test_key_added():

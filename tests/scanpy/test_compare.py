@@ -5,12 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from gpusel.engine.backends import Resources
-from gpusel.engine.view import open_view
-from gpusel.inputs.matrix import as_data
-from gpusel.scanpy import pvalues
 from gpusel.scanpy.compare import Comparison
-from gpusel_kernels.groups import Groups
+from gpusel.statistics import pvalues
+from gpusel.statistics.study import Study
 from tests.containers import LAYOUTS, counts, each
 
 TESTS = {
@@ -24,11 +21,13 @@ TESTS = {
 def test_p_values_are_scipys(backend, container, method):
     X, y = counts()
     X = np.log1p(X + 0.5 * (np.random.default_rng(0).random(X.shape) < 0.3))
-    view, groups = open_view(as_data(container(X)).matrix, Resources(backend)), Groups(y.astype(np.int32), 3)
+    options = {"backend": backend, "normalize": None}
     comparison = Comparison(method, tie_correct=True, pts=True)
-    rest, pair = comparison.against_rest(view, groups), comparison.against(view, groups, [2], 0)
+    rest, pair = (
+        comparison.columns(Study.of(container(X), y, options, reference=r).prepared()) for r in (None, 0)
+    )
     assert_allclose(rest["pvals"][1], TESTS[method](X[y == 1], X[y != 1]), rtol=1e-6)
-    assert_allclose(pair["pvals"][0], TESTS[method](X[y == 2], X[y == 0]), rtol=1e-6)
+    assert_allclose(pair["pvals"][2], TESTS[method](X[y == 2], X[y == 0]), rtol=1e-6)
     assert_allclose(rest["pts_rest"][1], (X[y != 1] != 0).mean(axis=0))
 
 

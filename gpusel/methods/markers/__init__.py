@@ -1,1 +1,5 @@
-"""From class statistics to scores, and from scores to genes."""
+"""The methods that rank every gene for each class, and let the classes take turns to pick."""
+
+from gpusel.methods.markers import by_formula, moderated_t
+
+__all__ = ["by_formula", "moderated_t"]

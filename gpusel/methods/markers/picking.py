@@ -1,110 +1,127 @@
 """From ranked lists to k genes. Only a shortlist for each list is sorted, and only that leaves the device."""
 
-from typing import NamedTuple
+from collections import Counter, deque
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
-from gpusel.methods.markers.terms import NEGLIGIBLE, shifted_means
-from gpusel.statistics.by_class import Statistics
+from gpusel.methods.registry import Picks, Ranking
+from gpusel.methods.request import GENES_PER_CLASS, Pool, Request
+from gpusel.statistics.by_class import NEGLIGIBLE
+from gpusel.statistics.evidence import Evidence
+from gpusel.types import Mask
 from gpusel_kernels.arrays import Array, namespace, to_host
 
 _PEAKS = 256
 
-
-class Picks(NamedTuple):
-    """On the host, in pick order."""
-
-    genes: Array
-    codes: Array
-    scores: Array
-    directions: Array
-    """The sign of the class mean less the mean of the rest."""
-    means_inside: Array
-    means_outside: Array
-
-
-class RankedLists(NamedTuple):
-    """One list for each class. Its scores are `sign * scores`."""
-
-    scores: Array
-    sign: int = 1
+Turn = tuple[int, int]
+"""One list: which of the tables that take part it is in, and the code of its class."""
 
 
 def rounded(scores: Array) -> Array:
-    """Scores as they are compared."""
+    """Scores as they are compared: in float32, with rounding error read as 0."""
     with np.errstate(over="ignore"):
         return np.where(np.abs(scores) < NEGLIGIBLE, 0, scores).astype(np.float32)
 
 
-def pick(
-    lists: list[RankedLists], stats: Statistics, varying: Array, allowed: Array, k: int, toward: int
-) -> Picks:
-    """Let the lists take turns. `toward` is 1 or -1 to put first the genes that differ that way, else 0."""
-    xp, n_classes = namespace(stats.sums), len(stats.sizes)
-    n_lists, total = len(lists) * n_classes, stats.sums.sum(axis=0)
-    favoured = None
-    if toward:
-        inside, outside = shifted_means(stats.sums, total, stats.sizes, stats.n)
-        favoured = toward * (inside - outside) >= NEGLIGIBLE * stats.span
-    waiting = allowed & varying
-    wanted = min(k, int(waiting.sum()))
-    picked: list[int] = []
-    depth = 4 * -(-wanted // n_lists) + 12
-    while len(picked) < wanted:
-        # A shortlist runs out if other lists took all its genes. Then all are drawn again from what is left.
-        depth = min(depth, wanted - len(picked))
-        queues = [q for part in lists for q in _shortlists(part, stats, total, waiting, favoured, depth)]
-        before = len(picked)
-        _take_turns(queues, picked, wanted)
-        waiting[picked] = False
-        if len(picked) - before < 8 * depth:  # the lists are much alike
-            depth *= 4
-    genes = np.append(picked, np.flatnonzero(allowed & ~varying)[: k - wanted]).astype(np.int64)
-    sides, codes = np.divmod(np.arange(k) % n_lists, n_classes)
-    at = xp.asarray(codes), xp.asarray(genes)
-    inside, outside, gap = _means(stats, total, *at)
-    shift = stats.shift[at[1]]
-    found = to_host(xp.stack([gap, inside + shift, outside + shift, *(p.sign * p.scores[at] for p in lists)]))
-    return Picks(genes, codes, found[3 + sides, np.arange(k)] + 0.0, np.sign(found[0]), found[1], found[2])
+class RankedLists(Ranking):
+    """One or two ranked lists of genes for each class, which take turns to give their best free gene."""
 
+    evidence: Evidence
 
-def _means(stats: Statistics, total: Array, codes: Array, genes: Array) -> tuple[Array, Array, Array]:
-    """For pairs of a class and a gene: the shifted means, and their difference where it is not negligible."""
-    inside, outside = shifted_means(stats.sums[codes, genes], total[genes], stats.sizes[:, 0][codes], stats.n)
-    gap, span = inside - outside, stats.span[genes]
-    return inside, outside, gap * ((abs(gap) >= NEGLIGIBLE * span) & (span > 0))
+    def __init__(self, tables: list[Array], signed: bool, evidence: Evidence, varying: Mask) -> None:
+        """`tables` has the positive scores, of shape (classes, genes), and perhaps the negative ones.
 
+        If `signed`, the negative scores are the positive ones negated.
+        """
+        self.values, self.evidence, self._varying = tables[0], evidence, varying
+        self._sides = [(table, 1) for table in tables] + [(tables[0], -1)] * signed
 
-def _shortlists(
-    lists: RankedLists, stats: Statistics, total: Array, waiting: Array, favoured: Array | None, depth: int
-) -> list[list[int]]:
-    """The first `depth` of the `waiting` genes in each class's list."""
-    xp = namespace(lists.scores)
-    columns = xp.asarray(np.flatnonzero(waiting))
-    everyone = len(columns) == len(waiting)
-    scores = lists.scores if everyone else lists.scores.take(columns, axis=1)
-    scores = scores if lists.sign > 0 else -scores
-    leading = scores
-    if favoured is not None:
-        favoured = favoured if everyone else favoured.take(columns, axis=1)
-        leading = xp.where(favoured, scores, -np.inf)
-    found = xp.flatnonzero(leading >= _floor(leading, depth)[:, None])
-    codes, places = found // len(columns), found % len(columns)
-    genes = columns[places]
-    fields = [codes, genes, scores[codes, places], _means(stats, total, codes, genes)[2]]
-    fields += [] if favoured is None else [favoured[codes, places]]
-    codes, genes, score, gap, *first = to_host(xp.stack([field.astype(np.float64) for field in fields]))
-    with np.errstate(over="ignore"):
-        keys = (
-            -np.abs(gap).astype(np.float32),
-            -rounded(score),
-            *(-flag for flag in first),
-            codes.astype(np.uint16),
+    def negative(self) -> Array | None:
+        table, sign = self._sides[-1]
+        return None if len(self._sides) == 1 else table if sign > 0 else 0.0 - table
+
+    def pick(self, request: Request, pool: Pool) -> Picks:
+        xp, toward, n_classes = namespace(self.values), request.toward, len(self.values)
+        k = pool.count(request.k, GENES_PER_CLASS * n_classes)
+        sides = self._sides[:1] if toward > 0 else self._sides[-1:] if toward < 0 else self._sides
+        codes = [code for code in range(n_classes) if code != self.evidence.stats.contrast.reference]
+        turns = deque((side, code) for side in range(len(sides)) for code in codes)
+        picked = dict(
+            zip(pool.forced.tolist(), self._best_lists(sides, list(turns), pool.forced), strict=True)
         )
-    ranked = genes[np.lexsort(keys)].astype(np.int64)  # stable, so the lower column wins what is left
-    return [
-        ranked[start : start + depth].tolist() for start in np.searchsorted(codes, np.arange(len(scores)))
-    ]
+        owed = Counter(picked.values())  # A list sits out one turn for each included gene that stands for it.
+        waiting, favoured = pool.free & self._varying, None
+        if pool.passing is not None:
+            favoured = xp.asarray(pool.passing)
+        elif toward:
+            favoured = toward * self.evidence.gaps(xp.arange(n_classes)[:, None], xp.arange(len(waiting))) > 0
+        wanted = min(k, len(picked) + int(waiting.sum()))
+        depth = 4 * -(-wanted // len(turns)) + 12
+        while len(picked) < wanted and turns:
+            # A shortlist runs out if other lists took all its genes. Then all are drawn again from what is left.
+            depth, before = min(depth, wanted - len(picked)), len(picked)
+            strict = pool.passing is not None
+            queues = [self._shortlists(*side, waiting, favoured, strict, depth) for side in sides]
+            _take_turns(turns, queues, depth, owed, picked, wanted)
+            waiting[list(picked)] = False
+            if len(picked) - before < 8 * depth:  # The lists are much alike, so they need to be longer.
+                depth *= 4
+        for gene in np.flatnonzero(pool.free & ~self._varying)[: k - len(picked)].tolist():
+            picked[gene] = turns[0]
+            turns.rotate(-1)
+        genes, lists = np.array(list(picked), dtype=np.int64), np.array(list(picked.values()), dtype=np.int64)
+        which, classes = lists.reshape(-1, 2).T
+        at = xp.asarray(classes), xp.asarray(genes)
+        scores = to_host(xp.stack([sign * table[at] for table, sign in sides]))
+        return Picks(genes, scores[which, np.arange(len(genes))] + 0.0, classes)
+
+    @staticmethod
+    def _best_lists(sides: list[tuple[Array, int]], turns: list[Turn], genes: Array) -> list[Turn]:
+        """For each of these genes, the list in which it scores highest."""
+        if not len(genes):
+            return []
+        xp = namespace(sides[0][0])
+        scores = to_host(xp.stack([sign * table[:, xp.asarray(genes)] for table, sign in sides]))
+        return [turns[best] for best in rounded(scores[tuple(np.transpose(turns))]).argmax(axis=0)]
+
+    def _shortlists(
+        self, table: Array, sign: int, waiting: Mask, favoured: Array | None, strict: bool, depth: int
+    ) -> list[list[int]]:
+        """The first `depth` of the `waiting` genes in each class's list.
+
+        The genes that `favoured` (classes, genes) marks come first or, if `strict`, are the only ones.
+        """
+        xp = namespace(table)
+        columns = xp.asarray(np.flatnonzero(waiting))
+        everyone = len(columns) == len(waiting)
+        scores = table if everyone else table.take(columns, axis=1)
+        leading = scores = scores if sign > 0 else -scores
+        if favoured is not None:
+            favoured = favoured if everyone else favoured.take(columns, axis=1)
+            leading = xp.where(favoured, scores, -np.inf)
+        near_top = leading >= _floor(leading, depth)[:, None]
+        if (reference := self.evidence.stats.contrast.reference) is not None:
+            near_top[reference] = False
+        found = xp.flatnonzero(near_top & favoured if strict else near_top)
+        codes, places = found // len(columns), found % len(columns)
+        genes = columns[places]
+        fields = [codes, genes, scores[codes, places], self.evidence.gaps(codes, genes)]
+        fields += [] if favoured is None else [favoured[codes, places]]
+        codes, genes, score, gap, *first = to_host(xp.stack([field.astype(np.float64) for field in fields]))
+        with np.errstate(over="ignore"):
+            keys = (
+                -np.abs(gap).astype(np.float32),
+                -rounded(score),
+                *(-f for f in first),
+                codes.astype(np.uint16),
+            )
+        ranked = genes[np.lexsort(keys)].astype(
+            np.int64
+        )  # The sort is stable, so the lower column wins a tie.
+        bounds = np.searchsorted(codes, np.arange(len(scores) + 1)).tolist()
+        return [ranked[start : min(start + depth, stop)].tolist() for start, stop in pairwise(bounds)]
 
 
 def _floor(scores: Array, depth: int) -> Array:
@@ -119,15 +136,24 @@ def _floor(scores: Array, depth: int) -> Array:
     return floor - (abs(floor) * 2.0**-22 + 2 * NEGLIGIBLE)
 
 
-def _take_turns(queues: list[list[int]], picked: list[int], wanted: int) -> None:
-    """Extend `picked` until it has enough, or the list whose turn it is has run out."""
-    taken: set[int] = set()
-    remaining = [iter(queue) for queue in queues]
-    while len(picked) < wanted:
-        for gene in remaining[len(picked) % len(queues)]:
-            if gene not in taken:
-                taken.add(gene)
-                picked.append(gene)
-                break
+def _take_turns(
+    turns: deque[Turn], queues: list[list[list[int]]], depth: int, owed: Counter[Turn],
+    picked: dict[int, Turn], wanted: int,
+) -> None:  # fmt: skip
+    """Extend `picked` until it has enough, or the list whose turn it is needs a longer shortlist.
+
+    A shortlist under `depth` was the whole list. When that runs out, the list leaves `turns`.
+    """
+    remaining: dict[Turn, Iterator[int]] = {(side, code): iter(queues[side][code]) for side, code in turns}
+    while len(picked) < wanted and turns:
+        turn = turns[0]
+        if owed[turn]:
+            owed[turn] -= 1
+        elif (gene := next((gene for gene in remaining[turn] if gene not in picked), None)) is not None:
+            picked[gene] = turn
+        elif len(queues[turn[0]][turn[1]]) < depth:
+            turns.popleft()
+            continue
         else:
             return
+        turns.rotate(-1)

@@ -1,1 +1,5 @@
-"""Unsupervised selection by PCA loadings (Park and Kim, 2014)."""
+"""Park and Kim's selection without labels, by PCA loadings."""
+
+from gpusel.methods.pca import scores
+
+__all__ = ["scores"]

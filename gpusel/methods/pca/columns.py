@@ -13,8 +13,7 @@ from gpusel.engine.sources.memory import cut
 from gpusel.engine.steps import Rescale, apply
 from gpusel.engine.view import View
 from gpusel.methods.pca.algebra import Operand
-from gpusel.statistics.by_class import Need, collect
-from gpusel.statistics.preparing import Prepared
+from gpusel.statistics.prepared import Prepared
 from gpusel_kernels.arrays import Array, namespace, to_host
 from gpusel_kernels.blocks import Block, Sparse, densify
 from gpusel_kernels.threads import shares
@@ -107,20 +106,23 @@ class Moments:
     columns: Columns
     lengths: Array
     """The length of the centred gene before it was scaled."""
-    nonzero: Array
 
     @classmethod
     def of(cls, prepared: Prepared) -> "Moments":
-        stats = collect(prepared, Need.SQUARES | Need.NONZERO)
-        view, boost = prepared.view, 1.0 if stats.boost is None else to_host(stats.boost)
+        stats = prepared.statistics()
+        shift, view, boost = (
+            to_host(stats.shift),
+            prepared.view,
+            1.0 if stats.boost is None else to_host(stats.boost),
+        )
         if stats.boost is not None:
             view, stats = view.then(Rescale(boost)), stats.boosted()
-        sums, squares, nonzero = (to_host(a)[0] for a in (stats.sums, stats.squares, stats.nonzero))
+        sums, squares = to_host(stats.sums)[0], to_host(stats.squares)[0]
         offset = sums / stats.n
         varying = prepared.varying
         lengths = np.sqrt(np.where(varying, squares - sums * offset, 0))
         scale = np.divide(1, lengths, out=np.zeros_like(lengths), where=varying)
-        return cls(Columns(view, Scaling(prepared.shift * boost, offset, scale)), lengths / boost, nonzero)
+        return cls(Columns(view, Scaling(shift * boost, offset, scale)), lengths / boost)
 
 
 @dataclass

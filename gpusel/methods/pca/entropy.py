@@ -1,37 +1,23 @@
 """`representation_entropy`."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from gpusel.checks import one_of
-from gpusel.engine.backends import Resources
-from gpusel.engine.view import open_view
-from gpusel.inputs.labels import as_mask
-from gpusel.inputs.matrix import as_data
 from gpusel.methods.pca.algebra import effort, eigenvalues, require_gram, resources
 from gpusel.methods.pca.columns import Columns, Moments
-from gpusel.results import gene_count
-from gpusel.statistics.preparing import Preparation, prepare
+from gpusel.methods.request import Request
+from gpusel.statistics.study import DataOptions, Study
 from gpusel_kernels.arrays import to_host
-from gpusel_kernels.groups import Groups
 
 
 def representation_entropy(
     X: Any,
-    spectrum: str = "covariance",
+    spectrum: Literal["covariance", "singular"] = "covariance",
     *,
     mask: Any = None,
-    normalize: str | None = None,
-    target_sum: float | None = None,
-    missing: str = "raise",
-    layer: str | None = None,
-    use_raw: bool = False,
-    backend: str = "auto",
-    n_threads: int | None = None,
-    memory_limit: float | str | None = None,
-    devices: Sequence[int] | str | None = None,
+    **options: Unpack[DataOptions],
 ) -> float:
     """How evenly a set of genes spreads over its principal directions: 0 if all are redundant, at most 1.
 
@@ -44,8 +30,9 @@ def representation_entropy(
         values of the uncentred matrix with base min(n_samples, n_genes), which is what their tables hold.
     mask : array of bool of shape (n_genes,), optional
         The genes to measure. `normalize` still takes its totals from all of them.
-
-    The other parameters are those of `select`.
+    **options
+        As for `prepare`, except that `normalize` defaults to None: X is often a few picked genes, whose
+        totals say nothing about depth.
 
     Returns
     -------
@@ -59,16 +46,12 @@ def representation_entropy(
     1.0
     """
     centred = one_of("spectrum", spectrum, ("covariance", "singular")) == "covariance"
-    how = Preparation(normalize, target_sum, missing)
-    data = as_data(X, None, layer, use_raw)
-    allowed, source = as_mask(mask, data), data.matrix.source
-    view = open_view(
-        data.matrix, Resources(backend, n_threads, memory_limit, devices), effort(source) + how.effort
-    )
-    prepared = prepare(view, Groups.single(source.shape[0]), how)
-    allowed = allowed & ~prepared.dropped
-    n_genes = gene_count(None, len(allowed), allowed)
-    base = n_genes if centred else min(source.shape[0], n_genes)
+    study = Study.of(X, None, {"normalize": None, **options}, labelled=False)
+    request = Request.of(study.data, mask=mask)
+    prepared = study.prepared(effort(study.data.matrix.source))
+    pool, view = request.pool(prepared), prepared.view
+    allowed, n_genes = pool.allowed, pool.count("all", 0)
+    base = n_genes if centred else min(view.shape[0], n_genes)
     with resources(view.backend):
         if centred:
             moments = Moments.of(prepared)

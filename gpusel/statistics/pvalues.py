@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import erfc, stdtr
 
-from gpusel.methods.markers.terms import NEGLIGIBLE
+from gpusel.statistics.by_class import NEGLIGIBLE
 from gpusel_kernels.arrays import Array
 
 Argsort = Callable[[Array], Array]
@@ -16,11 +15,15 @@ _LARGEST_LOG = 0.75
 
 
 def normal(z: Array) -> Array:
+    from scipy.special import erfc
+
     return erfc(np.abs(z) * 0.5**0.5)
 
 
-def student(t: Array, freedom: Array) -> Array:
+def student(t: Array, freedom: Array | float) -> Array:
     """Hill's (1970) series turns t into a normal deviate, which spares most values the incomplete beta."""
+    from scipy.special import stdtr
+
     log = np.log1p(t * t / freedom)
     a = freedom - 0.5
     b, y = 48 * a * a, a * log
@@ -28,18 +31,22 @@ def student(t: Array, freedom: Array) -> Array:
     p = normal(((y + 3 - correction) / b + 1) * np.sqrt(y))
     beyond = (log > _LARGEST_LOG) | ((freedom < _LEAST_FREEDOM) & (log > 0))
     if beyond.any():
-        p[beyond] = 2 * stdtr(freedom[beyond], -np.abs(t[beyond]))
+        p[beyond] = 2 * stdtr(np.broadcast_to(freedom, t.shape)[beyond], -np.abs(t[beyond]))
     return p
 
 
-def welch(t: Array, errors: tuple[Array, Array], sizes: tuple[Array, Array]) -> Array:
-    """From Welch's t, and the squared standard error and size of each side."""
-    total = errors[0] + errors[1]
-    share = errors[0] / np.maximum(total, NEGLIGIBLE**2)
-    inside, outside = (1 / np.maximum(size - 1, 1) for size in sizes)
-    p = student(t, 1 / (share**2 * inside + (1 - share) ** 2 * outside))
-    p[np.abs(t) >= 0.5 / NEGLIGIBLE] = 0  # two constant sides that differ
+def welch(t: Array, freedom: Array) -> Array:
+    """Like `student`, but exactly 0 for two constant sides that differ."""
+    p = student(t, freedom)
+    p[np.abs(t) >= 0.5 / NEGLIGIBLE] = 0
     return p
+
+
+def deviate(t: Array, freedom: Array) -> Array:
+    """The normal deviate with the same sign and p-value as Student's t."""
+    from scipy.special import ndtri
+
+    return -np.sign(t) * ndtri(np.maximum(student(t, freedom) / 2, 1e-300))
 
 
 def benjamini_hochberg(p: Array, argsort: Argsort = np.argsort) -> Array:

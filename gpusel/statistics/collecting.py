@@ -1,0 +1,186 @@
+"""Running the passes behind `Statistics`, for all samples or for several batches at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpusel.engine.job import Totals
+from gpusel.engine.steps import LogNormalize, Rescale
+from gpusel.engine.view import View
+from gpusel.statistics.by_class import Need, Statistics, region_edges
+from gpusel.statistics.contrasts import Contrast
+from gpusel.statistics.jobs import CountJob, MomentsJob, RangeJob, TallyJob
+from gpusel.statistics.ranks import RankJob, for_ranks
+from gpusel.statistics.subsets import Subset, reduce_each
+from gpusel.types import Floats, Mask, Positions
+from gpusel_kernels.arrays import Array, namespace, to_host
+from gpusel_kernels.groups import Groups
+
+LARGEST = 1e140
+"""The largest magnitude whose squares add up safely in float64. Under its inverse, squares underflow."""
+_BOOST = 2.0**600
+_ROUNDING = 4e-15
+_FAR = 8
+"""How many times its own range a gene may lie from the origin of its sums before they lose digits."""
+
+
+@dataclass(frozen=True)
+class Stratum:
+    """Samples that are scored as if they were the only ones: all of them, or one batch."""
+
+    rows: Positions | None
+    """Its rows of X, or None for all."""
+    groups: Groups
+    """The class of each of those rows. Every class has a sample."""
+    reference: int | None = None
+
+    def members(self, codes: Sequence[int]) -> tuple[Positions, Groups]:
+        """The rows of X that are in these classes, and their groups with the classes numbered from 0."""
+        own = [self.groups.order[self.groups.starts[code] : self.groups.starts[code + 1]] for code in codes]
+        places, numbers = (
+            np.concatenate(own),
+            np.repeat(np.arange(len(own), dtype=np.int32), list(map(len, own))),
+        )
+        order = np.argsort(places, kind="stable")
+        return places[order] if self.rows is None else self.rows[places[order]], Groups(
+            numbers[order], len(own)
+        )
+
+
+@dataclass(frozen=True)
+class Moments:
+    """What the first pass gives for one stratum."""
+
+    stratum: Stratum
+    stats: Statistics
+    low: Floats
+    """Each gene's least value, on the host."""
+    high: Floats
+    """Each gene's greatest value. For a gene that is left out it is `low`, so that it reads as constant."""
+
+
+def moments_by_stratum(view: View, strata: Sequence[Stratum], dropped: Mask) -> list[Moments]:
+    """One pass for all strata. The view's values must have been checked and filled."""
+    found = reduce_each(view, [Subset(stratum.rows, MomentsJob(stratum.groups)) for stratum in strata])
+    return as_moments(view, strata, found, dropped)
+
+
+def as_moments(
+    view: View, strata: Sequence[Stratum], found: Sequence[Totals], dropped: Mask
+) -> list[Moments]:
+    """From the totals of `MomentsJob`. The rare genes whose sums have lost digits are summed again.
+
+    Those are genes with a vanishing range, and genes of a sparse matrix that are far from 0 in every sample.
+    """
+    with view.backend.activate():
+        xp = namespace(found[0]["sums"])
+        bounds = to_host(xp.stack([totals[name] for totals in found for name in ("low", "high", "origin")]))
+        low, high, origin = bounds.reshape(len(strata), 3, -1).transpose(1, 0, 2)
+        # A gene that is the same share of every total varies, once normalised, only by the logarithm's rounding.
+        noise = _ROUNDING * any(isinstance(step, LogNormalize) for step in view.steps)
+        high = np.where(dropped | (high - low <= noise * high), low, high)
+        span, nearest = high - low, np.clip(0.0, low, high)
+        tiny = (span > 0) & (span < 1 / LARGEST)
+        far = (np.maximum(low - origin, origin - high) > _FAR * span) & ~dropped
+        result = []
+        for nth, (stratum, totals) in enumerate(zip(strata, found, strict=True)):
+            sizes = xp.asarray(stratum.groups.sizes[:, None].astype(np.float64))
+            per_gene = totals["low"], xp.asarray(span[nth]), totals["origin"]
+            stats = Statistics(stratum.groups.size, sizes, *per_gene, *totals["sums"], totals["nonzero"])
+            result.append(Moments(stratum, stats, low[nth], high[nth]))
+        if len(genes := np.flatnonzero((far | tiny).any(axis=0))):
+            for moments, shift, sums in _summed_again(view, result, genes, nearest):
+                at = xp.asarray(genes)
+                moments.stats.shift[at] = xp.asarray(shift)
+                moments.stats.sums[:, at], moments.stats.squares[:, at] = sums
+        # A gene is boosted only if it is tiny throughout. Where it is tiny in one batch, it scores about 0.
+        if len(genes := np.flatnonzero(tiny.any(axis=0) & (np.maximum(-low, high) < 1e-100).all(axis=0))):
+            boost = np.ones(len(dropped))
+            boost[genes] = _BOOST
+            for moments, _, sums in _summed_again(view.then(Rescale(boost)), result, genes, nearest * boost):
+                moments.stats.squares[:, xp.asarray(genes)] = sums[1]
+            result = [replace(m, stats=replace(m.stats, boost=xp.asarray(boost))) for m in result]
+    return result
+
+
+def _summed_again(
+    view: View, strata: list[Moments], genes: Positions, shifts: Floats
+) -> list[tuple[Moments, Floats, Array]]:
+    """For each stratum, its shift for these genes, and their sums and squares about it."""
+    shifts, no_edges = shifts[:, genes], np.empty((0, len(genes)))
+    jobs = [
+        Subset(moments.stratum.rows, TallyJob(moments.stratum.groups, shift, no_edges, 2))
+        for moments, shift in zip(strata, shifts, strict=True)
+    ]
+    return list(
+        zip(strata, shifts, (found["sums"] for found in reduce_each(view.take(genes), jobs)), strict=True)
+    )
+
+
+def further(view: View, strata: Sequence[Moments], need: Need, n_regions: int) -> list[dict[str, Array]]:
+    """For each stratum, the fields of `Statistics` that `need` adds to its moments.
+
+    Regions take one pass and ranks another, however many strata and classes there are. Against a reference,
+    the ranges of the classes take one more.
+    """
+    found: list[dict[str, Array]] = [{} for _ in strata]
+    cuts = {
+        name: d
+        for name, d, flag in (("above", n_regions, Need.REGIONS), ("upper", 2, Need.UPPER))
+        if flag in need
+    }
+    if strata[0].stratum.reference is not None and need & ~Need.RANKS:
+        found = _against_reference(view, strata, cuts)
+    elif cuts:
+        jobs = [
+            Subset(m.stratum.rows, CountJob(m.stratum.groups, _edges(m.low, m.high, cuts))) for m in strata
+        ]
+        found = [_split(totals["above"], cuts) for totals in reduce_each(view, jobs)]
+    if Need.RANKS in need:
+        ranking = [RankJob.on(view, m.stratum.groups, m.stratum.reference) for m in strata]
+        subsets = [Subset(m.stratum.rows, job) for m, job in zip(strata, ranking, strict=True)]
+        for own, job, totals in zip(found, ranking, reduce_each(for_ranks(view), subsets), strict=True):
+            with view.backend.activate():
+                own["ranks"], own["ties"] = job.centred(totals)
+    return found
+
+
+def completed(moments: Moments, fields: dict[str, Array]) -> Statistics:
+    """A stratum's statistics, with the fields that `further` found and with its contrast."""
+    return replace(moments.stats, contrast=Contrast(moments.stratum.reference), **fields)
+
+
+def _edges(low: Floats, high: Floats, cuts: dict[str, int]) -> Floats:
+    return np.concatenate([region_edges(low, high, n_regions) for n_regions in cuts.values()])
+
+
+def _split(counts: Array, cuts: dict[str, int], prefix: str = "") -> dict[str, Array]:
+    """The counts at the edges that `_edges` joined, as fields of `Statistics`."""
+    return {prefix + name: counts[: d - 1] if name == "above" else counts[-1] for name, d in cuts.items()}
+
+
+def _against_reference(view: View, strata: Sequence[Moments], cuts: dict[str, int]) -> list[dict[str, Array]]:
+    """Each class and the reference get the range, and so the regions, that they would have alone."""
+    classes = [(m.stratum, code) for m in strata for code in range(m.stratum.groups.n_classes)]
+    alone = (stratum.members([code]) for stratum, code in classes)
+    ranges = iter(reduce_each(view, [Subset(rows, RangeJob(groups)) for rows, groups in alone]))
+    found, jobs = [], []
+    with view.backend.activate():
+        for moments in strata:
+            stratum, xp = moments.stratum, namespace(moments.stats.sums)
+            assert stratum.reference is not None
+            own = [next(ranges) for _ in range(stratum.groups.n_classes)]
+            low, high = (to_host(xp.stack([totals[name] for totals in own])) for name in ("low", "high"))
+            low = np.minimum(low, low[stratum.reference])
+            high = np.where(moments.low < moments.high, np.maximum(high, high[stratum.reference]), low)
+            found.append({"low": xp.asarray(low), "span": xp.asarray(high - low)})
+            for code in range(len(own) if cuts else 0):
+                rows, pair = stratum.members(list(dict.fromkeys([code, stratum.reference])))
+                jobs.append(Subset(rows, CountJob(pair, _edges(low[code], high[code], cuts))))
+        counts = iter(reduce_each(view, jobs))
+        for fields in found if cuts else []:
+            pairs = [next(counts)["above"] for _ in range(len(fields["low"]))]
+            for side, prefix in (0, ""), (-1, "reference_"):
+                fields |= _split(xp.stack([pair[:, side] for pair in pairs], axis=1), cuts, prefix)
+    return found

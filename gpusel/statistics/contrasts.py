@@ -1,0 +1,25 @@
+"""What each class is compared with: the rest of the samples, or one reference class."""
+
+from dataclasses import dataclass
+
+from gpusel_kernels.arrays import Array
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """Applies to tables of shape (classes, genes) whose entries add up over samples, such as sums and counts.
+
+    Against a reference, the reference's own row compares it with itself and means nothing.
+    """
+
+    reference: int | None = None
+
+    def both(self, table: Array) -> Array:
+        """The total over a class and what it is compared with. Against the rest its shape is (genes,)."""
+        return table.sum(axis=0) if self.reference is None else table + table[self.reference]
+
+    def other(self, table: Array, both: Array | None = None) -> Array:
+        """The entry of what each class is compared with. Against a reference its shape is (1, genes)."""
+        if self.reference is not None:
+            return table[self.reference : self.reference + 1]
+        return (self.both(table) if both is None else both) - table

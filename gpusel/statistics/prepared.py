@@ -1,0 +1,247 @@
+"""`Prepared`: the one object through which every method reads a data set."""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpusel.engine.backends import Backend
+from gpusel.engine.steps import Fill
+from gpusel.engine.view import View
+from gpusel.errors import InputError, Name, X
+from gpusel.inputs.design import Design, compacted
+from gpusel.inputs.matrix import Data
+from gpusel.statistics.by_class import Need, Statistics
+from gpusel.statistics.collecting import Stratum, completed, further, moments_by_stratum
+from gpusel.statistics.jobs import MomentsJob
+from gpusel.statistics.linear import LinearModel, fit_linear
+from gpusel.statistics.preparing import Preparation, Values, fit_values
+from gpusel.statistics.scale import Unlog, likely_base
+from gpusel.types import Floats, Mask, Names, Positions
+from gpusel_kernels.arrays import Array, to_host
+from gpusel_kernels.groups import Groups
+
+Held = TypeVar("Held")
+
+_ROUND_BYTES = 2**30
+"""Batches share their passes until their statistics take this much."""
+_CELL_BYTES = 64
+"""The statistics of one class and gene in one batch take about this much."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Prepared(Data):
+    """A matrix that has been checked, normalised and, for a GPU, uploaded. `gpusel.prepare` returns one.
+
+    Every function takes it in place of X and y. It keeps the statistics that calls have needed, so that later
+    calls do not compute them again.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The numbers of samples and of genes.
+    classes : ndarray of shape (n_classes,) or None
+    settings : dict
+        What was done to the values.
+    """
+
+    design: Design
+    how: Preparation
+    raw: View
+    """The values as the caller gave them."""
+    values: Values
+    terms: tuple[Any, Any] = (None, None)
+    """The `batch` and `covariates` that `prepare` got, which also apply to other labels."""
+    require_unchanged: Callable[[], None] | None = None
+    """For an object that the caller holds: raises if X is no longer what was prepared."""
+    _held: dict[Hashable, Any] = field(default_factory=dict)
+    _variants: deque["Prepared"] = field(default_factory=lambda: deque(maxlen=4))
+
+    def __repr__(self) -> str:
+        labels = "unlabelled" if self.classes is None else f"{len(self.classes):,} classes"
+        done = "normalised" if self.target_sum else "values as given"
+        size = f"{self.shape[0]:,} samples x {self.shape[1]:,} genes"
+        return f"Prepared({size}, {labels}, {done}, on {self.backend.name})"
+
+    @property
+    def view(self) -> View:
+        """The values as they are scored."""
+        return self.values.view
+
+    @property
+    def backend(self) -> Backend:
+        return self.raw.backend
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.raw.shape
+
+    @property
+    def groups(self) -> Groups:
+        return self.design.groups
+
+    @property
+    def classes(self) -> Names | None:
+        return self.design.classes
+
+    @property
+    def target_sum(self) -> float | None:
+        return self.values.target_sum
+
+    @property
+    def low(self) -> Floats:
+        return self.values.moments.low
+
+    @property
+    def high(self) -> Floats:
+        return self.values.moments.high
+
+    @property
+    def varying(self) -> Mask:
+        """The genes that are neither constant nor dropped."""
+        return self.low < self.high
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What was done to the values, and the design, for a result to record."""
+        values = self.values
+        return {
+            "scale": values.survey.scale,
+            "normalize": values.target_sum and "log",
+            "target_sum": values.target_sum,
+            "filled_values": int(values.missing[~values.dropped].sum()),
+            "dropped_genes": int(values.dropped.sum()),
+            **self.design.settings(),
+        }
+
+    def held(self, key: Hashable, compute: Callable[[], Held]) -> Held:
+        """What `compute` gives, which runs on the backend's device, and only the first time for each key."""
+        if key not in self._held:
+            with self.backend.activate():
+                self._held[key] = compute()
+        return self._held[key]
+
+    def redesigned(self, design: Design) -> "Prepared":
+        """The same matrix under other labels, batches or reference. The moments are kept where they still hold."""
+        for known in (self, *self._variants):
+            if known.design.same_as(design):
+                return known
+        same = self.design.same_samples(design)
+        values = self.values if same else fit_values(self.raw, design.groups, self.how, self.values.survey)
+        self._variants.append(variant := replace(self, design=design, values=values, _held={}))
+        return variant
+
+    def only(self, rows: Mask | Positions) -> tuple["Prepared", Positions]:
+        """A fold: the ranges, fills and normalisation target come from these samples alone.
+
+        Classes that they lack are dropped, so this also gives the old code of each class that is left.
+        """
+        design, present = self.design.only(rows)
+        values = fit_values(self.raw, design.groups, self.how, self.values.survey)
+        return replace(self, design=design, values=values, _held={}), present
+
+    def statistics(self, need: Need = Need.NOTHING, n_regions: int = 5) -> Statistics:
+        """The statistics of all samples together, whatever their batches, under the design's contrast."""
+        moments = self.values.moments
+        moments = replace(moments, stratum=replace(moments.stratum, reference=self.design.reference))
+        keys = {flag: (flag, n_regions * (flag == Need.REGIONS)) for flag in need}
+        lacking = [flag for flag, key in keys.items() if key not in self._held]
+        if lacking:
+            (found,) = further(self.view, [moments], Need(sum(flag.value for flag in lacking)), n_regions)
+            for flag in lacking:
+                self._held[keys[flag]] = {name: found[name] for name in _FIELDS[flag] if name in found}
+        return completed(moments, {name: a for key in keys.values() for name, a in self._held[key].items()})
+
+    def by_batch(
+        self, need: Need = Need.NOTHING, n_regions: int = 5
+    ) -> Iterator[tuple[Positions, Statistics]]:
+        """For each batch, the codes of the classes in it, and their statistics as if it were the only data.
+
+        With labels, a batch that has nothing to compare is passed over. Without batches there is one item.
+        """
+        design, n_genes = self.design, self.shape[1]
+        if design.batches is None:
+            yield np.arange(design.groups.n_classes), self.statistics(need, n_regions)
+            return
+        design.require_shared_batches()
+        batches, waiting = design.batches.groups, []
+        for rows in np.split(batches.order, batches.starts[1:-1]):
+            groups, codes = compacted(Groups(design.groups.codes[rows], design.groups.n_classes))
+            if design.reference is None and (len(codes) > 1 or design.classes is None):
+                waiting.append((codes, Stratum(rows, groups)))
+            elif len(codes) > 1 and design.reference in codes:
+                waiting.append((codes, Stratum(rows, groups, int(np.searchsorted(codes, design.reference)))))
+        each = (
+            (_CELL_BYTES + 8 * n_regions * (Need.REGIONS in need)) * n_genes * max(len(c) for c, _ in waiting)
+        )
+        with self.backend.activate():
+            together = max(min(_ROUND_BYTES, self.backend.room() // 4) // each, 1)
+        for first in range(0, len(waiting), together):
+            codes_of, strata = zip(*waiting[first : first + together], strict=True)
+
+            def first_pass(strata: tuple[Stratum, ...] = strata) -> list[Any]:
+                return moments_by_stratum(self.view, strata, self.values.dropped)
+
+            moments = self.held("batches", first_pass) if together >= len(waiting) else first_pass()
+            yield from zip(
+                codes_of, map(completed, moments, further(self.view, moments, need, n_regions)), strict=True
+            )
+
+    def linear_model(self) -> LinearModel:
+        """Every gene's fit on the classes, batches and covariates."""
+        return self.held("linear", lambda: fit_linear(self.view, self.design, self.statistics()))
+
+    def detections(self) -> Positions:
+        """For each gene, the number of samples in which it is not 0."""
+        return self.held("detections", lambda: to_host(self.values.moments.stats.nonzero.sum(axis=0)))
+
+    def means(self) -> Floats:
+        """Each gene's mean. For a gene that had gaps, it is the very value that filled them."""
+        values = self.values
+        means = np.clip(
+            self.held("means", lambda: to_host(values.moments.stats.overall_means())), self.low, self.high
+        )
+        return means if values.fills is None else np.where(values.missing > 0, values.fills, means)
+
+    def log_base(self) -> float | None:
+        """The base of the logarithms that are scored, or None if the values are not logarithms."""
+        if self.target_sum is not None:
+            return float(np.e)
+        if self.values.survey.scale != "logarithms":
+            return None
+
+        def guess() -> float:
+            zeros = 1 - float(self.detections().mean()) / self.groups.size
+            return likely_base(self.view, self.groups.rows, self.low, self.high, zeros)
+
+        return self.how.log_base or self.held("base", guess)
+
+    def count_shares(self) -> Floats:
+        """Each gene's share of all counts. Logarithms are undone first."""
+        if self.low.min() < 0:
+            raise InputError(
+                Name("max_share"), " needs counts or their logarithms, but ", X, " has negative values."
+            )
+
+        def compute() -> Floats:
+            view, base = self.raw, self.log_base()
+            if self.values.fills is not None:
+                view = view.then(Fill(np.zeros(self.shape[1])))
+            if base is not None and self.target_sum is None:
+                view = view.then(Unlog(base))
+            found: dict[str, Array] = view.reduce(MomentsJob(self.groups.pooled()))
+            totals = to_host(found["sums"][0, 0] + self.groups.size * found["origin"])
+            return totals / (totals.sum() or 1)
+
+        return self.held("shares", compute)
+
+
+_FIELDS = {
+    Need.RANGE: ("low", "span"),
+    Need.REGIONS: ("low", "span", "above", "reference_above"),
+    Need.UPPER: ("low", "span", "upper", "reference_upper"),
+    Need.RANKS: ("ranks", "ties"),
+}
+"""The fields of `Statistics` that each need may set."""

@@ -1,0 +1,140 @@
+"""Telling what kind of values a matrix holds. docs/methods.md has the rules and their reasons."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpusel.engine.job import SAMPLES, Tile, Totals
+from gpusel.engine.view import Matrix, View
+from gpusel.errors import InputError, Option
+from gpusel.statistics.jobs import SampleTotalsJob
+from gpusel.types import Floats, Positions
+from gpusel_kernels.arrays import Array, namespace, to_host
+from gpusel_kernels.blocks import values_of
+
+Scale: TypeAlias = Literal["abundances", "linear", "logarithms"]
+"""Unlogged counts, TPM and the like, which "auto" normalises; other unlogged values; or logarithms."""
+
+LARGEST_LOG = 50
+"""No logarithm of an abundance comes near this, so a larger value is not one."""
+_LEAST_GENES = 50
+"""With fewer genes, a sample's extremes say too little about its scale."""
+
+
+class Samples(NamedTuple):
+    """What `SampleTotalsJob` finds for each sample, on the host."""
+
+    total: Floats
+    low: Floats
+    high: Floats
+    nonzero: Positions
+    fractional: Positions
+
+    @classmethod
+    def of(cls, totals: Totals) -> "Samples":
+        return cls(**{name: to_host(totals[name]) for name in cls._fields})
+
+    def only(self, rows: Positions) -> "Samples":
+        return Samples(*(values[rows] for values in self))
+
+    def plain_counts(self, n_genes: int) -> bool:
+        """Whether these are whole numbers with some zeros. `judge` would then say "abundances" too."""
+        whole = not self.fractional.any() and self.low.min() >= 0 and 2 < self.high.max() < np.inf
+        return bool(whole and self.nonzero.min() < n_genes and n_genes > 1)
+
+
+def looks_like_counts(values: Array | None) -> bool:
+    """A hint from a few values, which decides only which pass comes first."""
+    return values is not None and bool(((values >= 0) & (values == np.floor(values))).all())
+
+
+def judge(low: Floats, high: Floats, means: Floats, zeros: float, has_gaps: bool) -> Scale:
+    """The scale, from each gene's least, greatest and mean value, and the share of all values that are 0.
+
+    Whole numbers are looked for among the genes' greatest values above 2. That passes over flags and
+    genotypes, and over `log2(count + 1)` of sparse counts, most of whose values are 1 or 2.
+    """
+    top, peaks = max(high.max(), -low.min()), high[high > 2]
+    large = top > LARGEST_LOG
+    if low.min() < 0:
+        return "linear" if large else "logarithms"
+    if len(high) == 1:  # One gene is its own total, so normalising would erase it.
+        return "linear" if large else "logarithms"
+    if not len(peaks):
+        return "linear" if top <= 1 or (high == np.floor(high)).all() else "logarithms"
+    whole = np.mean(peaks == np.floor(peaks)) > (0.25 if large else 0.5)
+    if not whole and not large:
+        return "logarithms"
+    if (whole and (zeros > 0 or has_gaps)) or zeros >= 0.005:
+        return "abundances"
+    # Without zeros, sequencing is told from array intensities by the far wider spread of its genes' means.
+    least, rare, typical, common, most = np.quantile(means[means > 0], [0, 0.01, 0.5, 0.99, 1])
+    per_million = 0.9e6 < means.sum() < 1.001e6
+    wide = most >= 10 * least if whole else common >= 200 * rare or most >= 60 * typical
+    return "abundances" if wide or per_million else "linear"
+
+
+def require_one_scale(samples: Samples, rows: Positions, matrix: Matrix) -> None:
+    """Refuse a matrix in which some samples are logarithms and others are not.
+
+    An unlogged sample reaches far higher than the logged ones, and its highest value stands much further
+    above its mean. Samples that differ only in depth have neither the gap nor the other shape.
+    """
+    own, n_genes = samples.only(rows), matrix.source.shape[1]
+    logged = (own.high <= LARGEST_LOG) & (own.fractional > own.nonzero // 2)
+    signed = logged & (own.low < 0)
+    # Log ratios are small even when they are unlogged, and what gives those away is having no negative value.
+    logged, gap = (signed, 1.5 * np.median(own.high[signed])) if signed.any() else (logged, 0)
+    if n_genes < _LEAST_GENES or logged.all() or not logged.any():
+        return
+    with np.errstate(all="ignore"):  # An empty sample has no shape.
+        shape = (own.high - own.low) / (own.total / own.nonzero - own.low)
+    higher = ~logged & (own.nonzero > 0) & (own.low >= 0)
+    if not gap:
+        gap = 4 * own.high[logged].max()
+        if (own.high[higher & (own.fractional > 0)] <= gap).any():
+            return
+    unlogged = higher & (own.high > gap) & (shape > 2.5 * np.median(shape[logged]))
+    if not unlogged.any():
+        return
+    few = unlogged.sum() <= logged.sum()
+    odd, usual = (unlogged, logged) if few else (logged, unlogged)
+    first, more = int(np.argmax(odd)), int(odd.sum()) - 1
+    raise InputError(
+        f"The samples are on different scales: {matrix.describe(SAMPLES, int(rows[first]))} "
+        f"{f'and {more:,} more look' if more else 'looks'} {'unlogged' if few else 'logged'}, with values from "
+        f"{own.low[first]:.3g} to {own.high[first]:.3g}, where others run from about "
+        f"{np.median(own.low[usual]):.3g} to {np.median(own.high[usual]):.3g}. "
+        "Put all on one scale or, to score them as they are, pass ",
+        Option("normalize", None),
+        ".",
+    )
+
+
+@dataclass(frozen=True)
+class Unlog:
+    """A step that undoes `log(1 + x)` to some base."""
+
+    base: float
+
+    def __call__(self, tile: Tile) -> None:
+        values = values_of(tile.block)
+        values *= np.log(self.base)
+        namespace(values).expm1(values, out=values)
+
+    def take(self, genes: Array) -> "Unlog":
+        return self
+
+
+def likely_base(view: View, rows: Positions, low: Floats, high: Floats, zeros: float) -> float:
+    """The base of logarithms that nobody has declared: e for single cells, as scanpy takes it, and else 2.
+
+    Values that could be either are natural logarithms if undoing those gives all samples the same total.
+    """
+    if low.min() != 0 or high.max() > np.log1p(1e6):
+        return 2.0
+    if zeros > 0.6:
+        return float(np.e)
+    totals = to_host(view.then(Unlog(np.e)).reduce(SampleTotalsJob())["total"])[rows]
+    return float(np.e) if np.ptp(totals[totals > 0]) <= 0.02 * totals.max() else 2.0
