@@ -95,12 +95,11 @@ def test_every_kernel_compiles_without_spills(emulated, architecture):
 
 
 def test_a_planted_bug_is_caught(emulated, monkeypatch, tmp_path):
-    tally = importlib.import_module("gpusel_kernels.cuda.tally")
-    source = inspect.getsource(tally)
+    source = inspect.getsource(importlib.import_module("gpusel_kernels.cuda.count"))
     assert "value >= limits[" in source
     (tmp_path / "planted.py").write_text(source.replace("value >= limits[", "value > limits["))
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("gpusel_kernels.cuda.tally", importlib.import_module("planted").tally)
+    monkeypatch.setattr("gpusel_kernels.cuda.count", importlib.import_module("planted").count)
     X, y = counts()
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
         assert_scores(all_scores(X, y, backend="cuda"), X, y)

@@ -1,12 +1,12 @@
-"""Changes to the values, made to a float64 copy of one tile at a time."""
+"""Changes to the values, made to a float64 copy of one tile at a time, or by a job as it reads them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
-from gpusel.engine.job import GENES, SAMPLES, Tile, Window
+from gpusel.engine.job import GENES, SAMPLES, Job, Tile, Window
 from gpusel_kernels.arrays import Array, namespace, on_device, to_float64
 from gpusel_kernels.blocks import Block, Sparse, spread, stored_by_gene, values_of, with_values
 from gpusel_kernels.threads import parallel, spans
@@ -25,8 +25,9 @@ class Step(Protocol):
 @dataclass(frozen=True)
 class LogNormalize:
     scale: Array
-    """For each sample, the target over its total."""
+    """float64 (samples,): the target over each sample's total. The values become `log1p(x * scale)`."""
     for_ranks: bool = False
+    """Whether a GPU must give exactly the ties that the host gives."""
 
     def __call__(self, tile: Tile) -> None:
         values = values_of(tile.block)
@@ -41,10 +42,22 @@ class LogNormalize:
         return self
 
 
-def _log1p_with_host_ties(values: Array) -> Array:
-    """3/300 and 1/100 can come out a bit apart, and the last bit of a logarithm decides whether they tie.
+@dataclass
+class NormalizingJob(Job):
+    """A job whose kernel can normalise as it reads. If `LogNormalize` is the only step, no tile is copied."""
 
-    A GPU rounds that bit differently, so values with so near a neighbour get the host's logarithm.
+    scale: Array | None = field(default=None, kw_only=True)
+    """That step's scale. A `Task` sets it."""
+
+    def scale_of(self, rows: slice) -> Array | None:
+        return None if self.scale is None else self.scale[rows]
+
+
+def _log1p_with_host_ties(values: Array) -> Array:
+    """`log1p` on a GPU, with the same ties as on the host.
+
+    Scaled counts such as 3/300 and 1/100 can differ in their last bit. Whether their logarithms then tie
+    depends on rounding, which differs on a GPU. So values with so near a neighbour get the host's logarithm.
     """
     xp = namespace(values)
     distinct, places = xp.unique(values, return_inverse=True)
@@ -73,7 +86,7 @@ class Fill:
 @dataclass(frozen=True)
 class Rescale:
     factors: Array
-    """For each gene."""
+    """For each gene, what its values are multiplied by."""
 
     def __call__(self, tile: Tile) -> None:
         values = values_of(tile.block)
@@ -85,7 +98,7 @@ class Rescale:
 
 @dataclass(frozen=True)
 class Widen:
-    """Only the exact float64 copy."""
+    """Changes nothing, but makes the exact float64 copy in which a GPU can read float32 subnormals."""
 
     def __call__(self, tile: Tile) -> None:
         pass
@@ -110,7 +123,7 @@ def apply(steps: Sequence[Step], tile: Tile, threads: int) -> Tile:
         piece = _lines(changed, axis, span)
         values_of(piece)[...] = values_of(_lines(block, axis, span))
         inner = Window.whole(block.shape).along(axis, span).moved(window.rows.start, window.columns.start)
-        with np.errstate(all="ignore"):  # samples that are left out may hold anything
+        with np.errstate(all="ignore"):  # Samples that are left out may hold anything.
             for step in steps:
                 step(Tile(piece, inner))
 

@@ -1,13 +1,13 @@
 """A job together with what must happen to each tile first. This is what a source is asked to run."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, Job, Partial, Tile, Window
-from gpusel.engine.steps import Step, apply
+from gpusel.engine.steps import LogNormalize, NormalizingJob, Step, apply
 from gpusel_kernels.arrays import Array, namespace
 from gpusel_kernels.blocks import take_genes, values_of
 
@@ -20,10 +20,35 @@ class Task:
     genes: Array | None = None
     """If the job sees only some of the source's columns: which, in rising order."""
 
+    @property
+    def _scale(self) -> Array | None:
+        """The scale of `LogNormalize`, if that is the only step."""
+        return (
+            self.steps[0].scale if len(self.steps) == 1 and isinstance(self.steps[0], LogNormalize) else None
+        )
+
+    def _merged(self) -> "Task":
+        """The same task, in which the job normalises for itself if it can."""
+        if self._scale is None or not isinstance(self.job, NormalizingJob):
+            return self
+        return replace(self, job=replace(self.job, scale=self._scale), steps=())
+
+    def _changed(self, tile: Tile) -> Tile:
+        """The tile after the steps."""
+        log_normalize = getattr(self.backend.kernels, "log_normalize", None)
+        if self._scale is None or log_normalize is None:
+            return apply(self.steps, tile, self.backend.threads) if self.steps else tile
+        return Tile(
+            log_normalize(tile.block, self._scale[tile.window.rows], self.backend.threads), tile.window
+        )
+
     def scratch(self, n_genes: int, sparse: bool) -> float:
         """Bytes of working memory for each value that a tile of the source stores."""
         on_device = self.backend.name == "cuda"
-        each = self.job.scratch + bool(self.steps) * (48 if on_device else 8)
+        copies = (48 if on_device else 8) * bool(self._merged().steps)
+        each = (
+            self.job.scratch + copies + (self._scale is not None and not on_device) / 4
+        )  # for tables of logs
         if self.genes is None:
             return each
         return each + 28 if sparse else (each + 8) * max(len(self.genes) / n_genes, 1 / 16)
@@ -38,6 +63,7 @@ class Task:
     def run(self, tiles: Iterable[Tile], window: Window) -> Partial:
         """Fold tiles that lie within `window` and are on the backend's side."""
         partial = Partial.start(self.job.outputs(), self.seen(window), self.backend.xp)
+        task = self._merged()
         for tile in tiles:
             seen = self.seen(tile.window)
             if not (seen.length(0) and seen.length(1)):
@@ -45,10 +71,8 @@ class Task:
             if self.genes is not None:
                 columns = self.genes[seen.columns] - tile.window.columns.start
                 tile = Tile(take_genes(tile.block, namespace(values_of(tile.block)).asarray(columns)), seen)
-            if self.steps:
-                tile = apply(self.steps, tile, self.backend.threads)
-            partial.add(self.job, tile, self.backend)
-            del tile  # before the next one is read
+            partial.add(task.job, task._changed(tile), self.backend)
+            del tile  # This frees it before the next one is read.
             if self.job.settled(partial.totals):
                 break
         return partial

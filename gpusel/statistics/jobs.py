@@ -5,96 +5,93 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpusel.engine.backends import Backend
-from gpusel.engine.job import SAMPLES, Job, Output, Partial, Tile, Totals, Window
-from gpusel.engine.steps import Fill, Widen, apply
-from gpusel_kernels.arrays import Array, namespace, to_host
-from gpusel_kernels.blocks import Block, Sparse, values_of, with_values
+from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals, Window
+from gpusel.engine.steps import NormalizingJob
+from gpusel_kernels.arrays import Array, namespace, to_float64
+from gpusel_kernels.blocks import Block, Sparse, spread, values_of, with_values
 from gpusel_kernels.groups import Groups
-from gpusel_kernels.protocol import Ranges, Tally
+from gpusel_kernels.protocol import Moments, SampleTotals
 
-_ORIGIN_ROWS = 8
+_RANGES = {
+    "low": Output(merge="minimum"),
+    "high": Output(merge="maximum"),
+    "missing": Output(dtype=np.int32),
+    "flushed": Output(dtype=np.int32),
+}
 
 
 @dataclass
-class RangeJob(Job):
-    """The fields of `Ranges`."""
+class MomentsJob(NormalizingJob):
+    """All that one pass can give, as the fields of `Moments`: each gene's range, and its sums by class.
+
+    `batch_sums` is an output only if there are `batches`.
+    """
+
+    groups: Groups
+    batches: Groups | None = None
+    label = "Summing by class"
+
+    def __post_init__(self) -> None:
+        if self.batches is not None:
+            self.batches = self.batches.only(self.groups.rows)
+
+    def outputs(self) -> dict[str, Output]:
+        n_classes = self.groups.n_classes
+        by_batch = {} if self.batches is None else {"batch_sums": Output((self.batches.n_classes,))}
+        return {
+            **_RANGES,
+            "origin": Output(merge="fmax"),
+            "sums": Output((2, n_classes)),
+            "nonzero": Output((n_classes,), dtype=np.int32),
+            **by_batch,
+        }
+
+    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
+        rows = tile.window.rows
+        groups, batches = self.groups[rows], None if self.batches is None else self.batches[rows]
+        if groups.size:
+            scale = self.scale_of(rows)
+            backend.kernels.moments(tile.block, groups, batches, scale, Moments(**out), backend.threads)
+
+    def aligned(self, totals: Totals, window: Window, merged: Totals) -> Totals:
+        xp, own = namespace(totals["origin"]), totals["origin"]
+        origin = xp.where(xp.isnan(merged["origin"]), own, merged["origin"])
+
+        def moved(sums: Array, groups: Groups) -> Array:
+            return sums + xp.asarray(groups[window.rows].sizes)[:, None] * step
+
+        with np.errstate(all="ignore"):  # Values that overflow are refused once the pass is over.
+            step, (sums, squares) = xp.where(xp.isnan(own), 0.0, own - origin), totals["sums"]
+            after = moved(sums, self.groups)
+            changed = {"origin": origin, "sums": xp.stack([after, squares + step * (sums + after)])}
+            if self.batches is not None:
+                changed["batch_sums"] = moved(totals["batch_sums"], self.batches)
+        return totals | changed
+
+    def add_some(self, tile: Tile, out: Totals, backend: Backend) -> None:
+        """Like `add`, for a caller that keeps only some of the outputs."""
+        rest = {
+            name: o.start(backend.xp, tile.window) for name, o in self.outputs().items() if name not in out
+        }
+        self.add(tile, out | rest, backend)
+
+
+@dataclass
+class RangeJob(NormalizingJob):
+    """`low`, `high`, `missing` and `flushed`, as in `Moments`, over the samples that are in any group."""
 
     groups: Groups
     label = "Finding each gene's range"
 
     def outputs(self) -> dict[str, Output]:
-        count = Output(dtype=np.int32)
-        return {
-            "low": Output(merge="minimum"),
-            "high": Output(merge="maximum"),
-            "missing": count,
-            "flushed": count,
-        }
+        return dict(_RANGES)
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        groups = self.groups[tile.window.rows]
-        if groups.size:
-            backend.kernels.ranges(tile.block, groups, Ranges(**out), backend.threads)
-            _ = groups.sizes  # the next pass needs them, and a GPU is still busy with this one
+        MomentsJob(self.groups.pooled(), scale=self.scale).add_some(tile, out, backend)
 
 
 @dataclass
-class MomentsJob(Job):
-    """All that one pass can give: the fields of `Ranges`, and each class's moments.
-
-    `sums` (2, classes, genes) has the sums of `x - origin` and of its square, and `nonzero` (classes, genes)
-    counts the values that are not 0. Both are meaningless for a gene that has NaN. A gene's `origin` is taken
-    from its first values, so that a large mean does not cancel the variance. In a sparse matrix it is 0.
-    """
-
-    groups: Groups
-    label = "Summing by class"
-
-    def outputs(self) -> dict[str, Output]:
-        n_classes = self.groups.n_classes
-        return RangeJob(self.groups).outputs() | {
-            "origin": Output(merge="fmax"),
-            "sums": Output((2, n_classes)),
-            "nonzero": Output((n_classes,), dtype=np.int32),
-        }
-
-    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        groups, xp = self.groups[tile.window.rows], backend.xp
-        if not groups.size:
-            return
-        xp.copyto(out["origin"], _origin(tile.block, groups), where=xp.isnan(out["origin"]))
-        whole = Tile(tile.block, Window.whole(tile.block.shape))
-        RangeJob(groups).add(whole, {name: out[name] for name in Ranges._fields}, backend)
-        edges = np.repeat([[np.finfo(np.float64).smallest_subnormal], [0.0]], tile.block.shape[1], axis=1)
-        above = xp.zeros((2, *out["nonzero"].shape), dtype=np.int32)
-        with np.errstate(all="ignore"):
-            TallyJob(groups, to_host(out["origin"]), edges, 2).add(
-                whole, {"above": above, "sums": out["sums"]}, backend
-            )
-        out["nonzero"] += above[0] + (xp.asarray(groups.sizes.astype(np.int32))[:, None] - above[1])
-
-    def aligned(self, totals: Totals, window: Window, merged: Totals) -> Totals:
-        xp, own = namespace(totals["origin"]), totals["origin"]
-        origin = xp.where(xp.isnan(merged["origin"]), own, merged["origin"])
-        step = xp.where(xp.isnan(own), 0.0, own - origin)
-        sizes, (sums, squares) = xp.asarray(self.groups[window.rows].sizes)[:, None], totals["sums"]
-        with np.errstate(all="ignore"):  # Values that overflow are refused once the pass is over.
-            moved = sums + sizes * step
-            return totals | {"origin": origin, "sums": xp.stack([moved, squares + step * (sums + moved)])}
-
-
-def _origin(block: Block, groups: Groups) -> Array:
-    """For each gene, the point nearest to zero within the range of its first few values."""
-    xp = namespace(values_of(block))
-    if isinstance(block, Sparse):
-        return xp.zeros(block.shape[1])
-    first = block[xp.asarray(groups.rows[:_ORIGIN_ROWS])]
-    origin = xp.minimum(xp.maximum(first.min(axis=0), 0), first.max(axis=0)).astype(np.float64)
-    return xp.where(xp.isfinite(origin), origin, 0.0)
-
-
-@dataclass
-class CountJob(Job):
+class CountJob(NormalizingJob):
     """`above` (edges, classes, genes): how many values are at or above each of `edges` (edges, genes)."""
 
     groups: Groups
@@ -105,89 +102,69 @@ class CountJob(Job):
         return {"above": Output((len(self.edges), self.groups.n_classes), dtype=np.int32)}
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        unused = backend.xp.zeros((1, *out["above"].shape[1:]))
-        job = TallyJob(self.groups, np.zeros(self.edges.shape[1]), self.edges)
-        job.add(tile, out | {"sums": unused}, backend)
+        rows, genes = tile.window
+        groups, edges, above = self.groups[rows], self.edges[:, genes], out["above"]
+        if not (groups.size and len(edges)):
+            return
+        backend.kernels.count(tile.block, groups, edges, self.scale_of(rows), above, backend.threads)
+        if isinstance(tile.block, Sparse):  # The kernel counted only how stored values differ from zeros.
+            for counts, zero_is_above in zip(above, edges <= 0, strict=True):
+                if zero_is_above.any():
+                    sizes = backend.xp.asarray(groups.sizes.astype(np.int32))
+                    counts += sizes[:, None] * backend.xp.asarray(zero_is_above)
 
 
 @dataclass
 class TallyJob(Job):
-    """The fields of `Tally`, with implicit zeros counted like any other value."""
+    """`sums` (powers, classes, genes): the sum of `x - shift` and, with two powers, of its square.
+
+    In a sparse matrix, the shift of a gene that has implicit zeros must be 0.
+    """
 
     groups: Groups
     shift: Array
     edges: Array
     powers: int = 1
-    label = "Counting and summing by class"
+    label = "Summing by class"
+
+    def __post_init__(self) -> None:
+        self.scratch = 24 * bool(self.shift.any())
 
     def outputs(self) -> dict[str, Output]:
-        n_classes = self.groups.n_classes
-        return {
-            "above": Output((len(self.edges), n_classes), dtype=np.int32),
-            "sums": Output((self.powers, n_classes)),
-        }
+        sums = Output((self.powers, self.groups.n_classes))
+        return CountJob(self.groups, self.edges).outputs() | {"sums": sums}
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        rows, genes = tile.window
-        groups, edges = self.groups[rows], self.edges[:, genes]
-        if not groups.size:
-            return
-        backend.kernels.tally(tile.block, groups, self.shift[genes], edges, Tally(**out), backend.threads)
-        if isinstance(tile.block, Sparse):
-            for above, zero_is_above in zip(out["above"], edges <= 0, strict=True):
-                if zero_is_above.any():
-                    sizes = backend.xp.asarray(groups.sizes.astype(np.int32))
-                    above += sizes[:, None] * backend.xp.asarray(zero_is_above)
+        CountJob(self.groups, self.edges).add(tile, out, backend)
+        block, shift = tile.block, self.shift[tile.window.columns]
+        origin = backend.xp.array(shift, dtype=np.float64)
+        if isinstance(block, Sparse) and shift.any():  # Kernels sum a sparse block about 0.
+            block = with_values(block, to_float64(block.data) - spread(block, origin, GENES))
+            origin[:] = 0
+        sums = out["sums"] if self.powers == 2 else backend.xp.zeros((2, *out["sums"].shape[1:]))
+        MomentsJob(self.groups).add_some(Tile(block, tile.window), {"origin": origin, "sums": sums}, backend)
+        if self.powers == 1:
+            out["sums"] += sums[:1]
 
 
 class SampleTotalsJob(Job):
-    """Each sample's `total`, `low` and `high`, and how many of its values are `nonzero` and `fractional`.
-
-    NaN is skipped.
-    """
+    """The fields of `SampleTotals`: each sample's total, its range, and two counts."""
 
     label = "Summing each sample"
-    scratch = 8
 
     def outputs(self) -> dict[str, Output]:
-        low, high = Output(along=SAMPLES, merge="minimum"), Output(along=SAMPLES, merge="maximum")
         count = Output(along=SAMPLES, dtype=np.int32)
         return {
             "total": Output(along=SAMPLES),
-            "low": low,
-            "high": high,
+            "low": Output(along=SAMPLES, merge="minimum"),
+            "high": Output(along=SAMPLES, merge="maximum"),
             "nonzero": count,
             "fractional": count,
         }
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        flipped = Tile(tile.block.T, Window.whole(tile.block.shape[::-1]))
-        n_genes, n_samples = flipped.block.shape
-        genes, zeros = Groups.single(n_genes), np.zeros(n_samples)
-        found = _run(RangeJob(genes), flipped, backend)
-        if found["flushed"].any():
-            flipped = apply([Widen()], flipped, backend.threads)
-            found = _run(RangeJob(genes), flipped, backend)
-        if found["missing"].any():
-            flipped = apply([Fill(zeros)], flipped, backend.threads)
-        values = values_of(flipped.block)
-        terms = {"total": values, "nonzero": (values != 0).view(np.uint8)}
-        if values.dtype.kind == "f":
-            terms["fractional"] = (backend.xp.floor(values) < values).view(np.uint8)
-        for name, term in terms.items():
-            job, part = TallyJob(genes, zeros, np.empty((0, n_samples))), with_values(flipped.block, term)
-            with np.errstate(all="ignore"):
-                out[name] += _run(job, Tile(part, flipped.window), backend)["sums"][0, 0].astype(
-                    out[name].dtype
-                )
-        backend.xp.minimum(out["low"], found["low"], out=out["low"])
-        backend.xp.maximum(out["high"], found["high"], out=out["high"])
-
-
-def _run(job: Job, tile: Tile, backend: Backend) -> Totals:
-    partial = Partial.start(job.outputs(), tile.window, backend.xp)
-    partial.add(job, tile, backend)
-    return partial.totals
+        totals = SampleTotals(*(out[name] for name in SampleTotals._fields))
+        backend.kernels.samples(tile.block, totals, backend.threads)
 
 
 class CountsJob(Job):

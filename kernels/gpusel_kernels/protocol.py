@@ -2,7 +2,12 @@
 
 A kernel gets a non-empty block on its own side (host or device), of a native integer type, float32 or
 float64, and at least one sample that takes part. It folds the block into C-contiguous accumulators on that
-side, so a matrix can arrive in any number of blocks. `Groups`, `shift` and `edges` are always on the host.
+side, so a matrix can arrive in any number of blocks. `Groups`, `scale` and `edges` are on the host.
+
+A kernel that is given a `scale`, which is float64 (samples,), reads `log1p(x * scale[sample])` in place of
+each value x. It does so in float64, and makes no copy of the block. On the host the logarithm is NumPy's.
+A backend that computes those values faster than array code may offer them to other jobs as well, through
+`log_normalize(block, scale, threads)`, which returns a float64 block.
 """
 
 from collections.abc import Callable
@@ -14,24 +19,50 @@ from gpusel_kernels.groups import Groups
 
 
 class Ranges(NamedTuple):
-    """Accumulators of shape (genes,)."""
+    """The first fields of `Moments`."""
 
     low: Array
-    """float64: the least value, skipping NaN and counting implicit zeros."""
     high: Array
     missing: Array
-    """int32: the number of NaN."""
     flushed: Array
-    """int32: non-zero if the backend read a float32 subnormal as 0; pass it float64 blocks instead."""
 
 
-class Tally(NamedTuple):
-    """Accumulators whose last axes are (classes, genes)."""
+class Moments(NamedTuple):
+    """Accumulators whose last axis is the genes. Sums and counts mean nothing for a gene that has NaN."""
 
-    above: Array
-    """int32 (edges, classes, genes): how many values are at or above each edge."""
+    low: Array
+    """float64 (genes,): the least value, skipping NaN and counting implicit zeros."""
+    high: Array
+    """float64 (genes,): the greatest value, likewise."""
+    missing: Array
+    """int32 (genes,): the number of NaN."""
+    flushed: Array
+    """int32 (genes,): non-zero if the backend read a float32 subnormal as 0; pass it float64 blocks instead."""
+    origin: Array
+    """float64 (genes,): the point about which a gene is summed, so that a large mean does not cancel its variance.
+
+    Where it is NaN the kernel sets it: to the point nearest zero within the range of the gene's first
+    `ORIGIN_ROWS` values. For a sparse block it must be NaN or 0, and becomes 0.
+    """
     sums: Array
-    """float64 (powers, classes, genes): the sum of `x - shift` and, with two powers, of its square."""
+    """float64 (2, classes, genes): the sum of `x - origin`, and of its square."""
+    nonzero: Array
+    """int32 (classes, genes): how many values are not 0."""
+    batch_sums: Array | None = None
+    """float64 (batches, genes): the sum of `x - origin` in each batch, if the kernel is given batches."""
+
+
+class SampleTotals(NamedTuple):
+    """Accumulators of shape (samples,), which skip NaN and count implicit zeros."""
+
+    total: Array
+    """float64, like `low` and `high`."""
+    low: Array
+    high: Array
+    nonzero: Array
+    """int32: how many values are not 0."""
+    fractional: Array
+    """int32: how many values are not whole numbers."""
 
 
 class RankSums(NamedTuple):
@@ -54,16 +85,28 @@ RegionTerm: TypeAlias = Callable[[Array, Array, int], Array]
 
 
 class Kernels(Protocol):
-    def ranges(self, block: Block, groups: Groups, out: Ranges, threads: int) -> None: ...
-
-    def tally(
-        self, block: Block, groups: Groups, shift: Array, edges: Array, out: Tally, threads: int
+    def moments(
+        self,
+        block: Block,
+        groups: Groups,
+        batches: Groups | None,
+        scale: Array | None,
+        out: Moments,
+        threads: int,
     ) -> None:
-        """Count and sum by class. `shift` (genes,) and `edges` (edges, genes) are float64.
+        """Find each gene's range, and sum it by class. `batches` has the same samples as `groups`."""
 
-        A sparse block adds only how its stored values differ from zeros: `(x >= edge) - (0 >= edge)`.
-        A gene's shift is one of its values or 0, and must be 0 if it has implicit zeros.
+    def count(
+        self, block: Block, groups: Groups, edges: Array, scale: Array | None, above: Array, threads: int
+    ) -> None:
+        """Add to `above`, int32 (edges, classes, genes), how many values are at or above each edge.
+
+        `edges` is float64 (edges, genes). A sparse block adds only how its stored values differ from zeros:
+        `(x >= edge) - (0 >= edge)`.
         """
+
+    def samples(self, block: Block, out: SampleTotals, threads: int) -> None:
+        """Summarise each sample's values."""
 
     def rank_sums(
         self, block: Block, groups: Groups, out: RankSums, threads: int, reference: int | None = None
@@ -104,6 +147,7 @@ class Kernels(Protocol):
         """`out += block @ vectors`. Both are C-contiguous float64, a multiple of `PRODUCT_COLUMNS` wide."""
 
 
+ORIGIN_ROWS = 8
 PRODUCT_COLUMNS = 16
 RANK_GENES = 2**15 - 1
 MAX_CLASSES = 2**16

@@ -2,6 +2,7 @@
 
 In `cupyx.jit` a Python int is an int32, a Python float is a float32, thread indices are unsigned, and an
 int64 that meets a float32 becomes one. So kernels cast explicitly. Offsets into the matrix are int64.
+An `if` statement on constants is resolved while compiling, but a conditional expression on them is refused.
 A kernel that depends on a dtype or a size is made by a cached function, whose arguments become its constants.
 """
 

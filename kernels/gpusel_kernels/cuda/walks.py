@@ -5,6 +5,8 @@
 - `Lines`, for genes stored one by one: a warp owns one gene.
 """
 
+from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -12,9 +14,10 @@ import cupy
 import numpy as np
 from cupyx import jit
 
-from gpusel_kernels.arrays import Array, flatten
+from gpusel_kernels.arrays import Array, comparison_type, flatten
 from gpusel_kernels.blocks import Block, Sparse
-from gpusel_kernels.cuda.compile import ALL_LANES, WARP, rawkernel
+from gpusel_kernels.cuda.compile import ALL_LANES, WARP, blocks_for, int32, rawkernel
+from gpusel_kernels.cuda.widen import exactly
 from gpusel_kernels.groups import Groups
 
 UNROLL = 8
@@ -27,32 +30,82 @@ TILE_BYTES = 20 * 1024
 COLUMN_WORK = 2**21
 TILE_WORK = 2**16
 """Threads, and warps, that fill the largest devices several times over."""
+LINE_CLASSES = 32
+"""How many classes the walk along a gene keeps in shared memory at a time."""
+
+
+class Reading(NamedTuple):
+    """How a kernel turns what a block stores into the values that it works on."""
+
+    staged: Any
+    """The float type in which stored values pass through shared memory."""
+    real: Any
+    """The float type of the values. If it is wider than `staged`, subnormals are restored from their bits."""
+    logs: bool
+    """Whether the values are `log1p(x * scale[sample])`."""
+
+    @classmethod
+    def of(cls, block: Block, scale: Array | None) -> "Reading":
+        staged = comparison_type(block.dtype)
+        return cls(staged, staged if scale is None else np.float64, scale is not None)
+
+
+@cache
+def reader(reading: Reading) -> Any:
+    real, logs, widens = reading.real, reading.logs, reading.real != reading.staged
+
+    @rawkernel(device=True)
+    def read(stored: Any, bits: Any, factor: Any) -> Any:
+        value = real(stored)
+        if widens:
+            value = exactly(stored, bits)
+        if logs:
+            value = cupy.log1p(value * factor)
+        return value
+
+    return read
+
+
+def _with_bits(values: Array) -> tuple[Array, Array]:
+    """Values, and an array in which a float32 that only reads as 0 differs from 0."""
+    return values, values.view(np.int32) if values.dtype == np.float32 else values
+
+
+def offsets(block: Sparse) -> Array:
+    """`indptr` as int64, so that one build of a kernel serves small and large matrices."""
+    return block.indptr.astype(np.int64, copy=False)
 
 
 class Columns(NamedTuple):
+    """A value is `values[row * row_step + gene * step]`."""
+
     values: Array
+    bits: Array
+    row_step: Any
     step: Any
 
     @classmethod
     def of(cls, block: Array) -> "Columns":
-        values, _, step = flatten(block)
-        return cls(values, np.int64(step))
+        values, row_step, step = flatten(block)
+        return cls(*_with_bits(values), np.int64(row_step), np.int64(step))
 
 
 class Tiles(NamedTuple):
     values: Array
+    bits: Array
     indices: Array
     indptr: Array
 
     @classmethod
     def of(cls, block: Sparse) -> "Tiles":
-        return cls(block.data, block.indices, block.indptr)
+        return cls(*_with_bits(block.data), block.indices, offsets(block))
 
 
 class Lines(NamedTuple):
     """Gene j is `values[starts[j] : stops[j]]`. A dense gene has no `indices`."""
 
     values: Array
+    bits: Array
     indices: Array
     starts: Array
     stops: Array
@@ -60,41 +113,70 @@ class Lines(NamedTuple):
     @classmethod
     def of(cls, block: Block) -> "Lines":
         if isinstance(block, Sparse):
-            return cls(block.data, block.indices, block.indptr[:-1], block.indptr[1:])
+            indptr = offsets(block)
+            return cls(*_with_bits(block.data), block.indices, indptr[:-1], indptr[1:])
         values, _, step = flatten(block)
         starts = cupy.arange(block.shape[1], dtype=np.int64) * step
-        return cls(values, cupy.empty(0, dtype=np.int32), starts, starts + block.shape[0])
+        return cls(*_with_bits(values), cupy.empty(0, dtype=np.int32), starts, starts + block.shape[0])
 
 
-_uploaded: "WeakKeyDictionary[Groups, dict[tuple[int, str], Array]]" = WeakKeyDictionary()
+class Chunks(NamedTuple):
+    """Runs of samples of one class. In a grid, block `chunk * across + i` takes the i-th tile of genes."""
+
+    rows: Array
+    """The samples that take part, class by class."""
+    bounds: Array
+    """Where each chunk begins in `rows`, and where the last one ends."""
+    codes: Array
+    """The class of each chunk."""
+    firsts: Array
+    """Each class's first chunk, and the number of chunks."""
+
+    @classmethod
+    def of(cls, groups: Groups, across: int, work: int) -> "Chunks":
+        """As many chunks as make about `work` blocks, with `across` blocks for each."""
+        height = min(max(groups.size * across // work, 128), 2**15 - 1)  # A chunk's counts fit an int16.
+
+        def upload() -> Chunks:
+            bounds, codes = groups.chunks(height)
+            firsts = np.searchsorted(codes, np.arange(groups.n_classes + 1))
+            table = cupy.asarray(np.concatenate([bounds, codes, firsts], dtype=np.int32))
+            return cls(rows, table[: len(bounds)], table[len(bounds) : -len(firsts)], table[-len(firsts) :])
+
+        left_out = len(groups.codes) - groups.size
+        rows = kept(groups, "order", lambda: cupy.argsort(device_codes(groups))[left_out:])  # a stable sort
+        return kept(groups, height, upload)
+
+
+_uploaded: "WeakKeyDictionary[Groups, dict[Hashable, Any]]" = WeakKeyDictionary()
+
+
+def kept(groups: Groups, name: Hashable, make: Callable[[], Any]) -> Any:
+    """What `make` puts on the current device for these groups. It stays there for the next pass."""
+    known, key = _uploaded.setdefault(groups, {}), (cupy.cuda.runtime.getDevice(), name)
+    if key not in known:
+        known[key] = make()
+    return known[key]
 
 
 def device_codes(groups: Groups) -> Array:
-    """`groups.codes` on the current device, where they stay for the next pass."""
-    kept, key = _uploaded.setdefault(groups, {}), (cupy.cuda.runtime.getDevice(), "codes")
-    if key not in kept:
-        kept[key] = cupy.asarray(groups.codes)
-    return kept[key]
+    return kept(groups, "codes", lambda: cupy.asarray(groups.codes))
 
 
-def device_rows(block: Block, groups: Groups) -> Array:
-    """`groups.order` as `Columns` and `Tiles` take it: where each row starts, or its number if sparse."""
-    codes = device_codes(groups)
-    kept, key = _uploaded[groups], (codes.device.id, "order")
-    if key not in kept:
-        kept[key] = cupy.argsort(codes)[len(codes) - groups.size :]  # CuPy's sort is stable
-    return kept[key] if isinstance(block, Sparse) else kept[key] * (block.strides[0] // block.itemsize)
+def device_scale(scale: Array | None) -> Array:
+    return cupy.empty(0) if scale is None else cupy.asarray(scale)
 
 
-def has_lines(block: Block) -> bool:
+def has_lines(block: Block, groups: Groups) -> bool:
+    """Whether to walk along the genes. That reads a gene once for every `LINE_CLASSES` classes."""
     if isinstance(block, Sparse):
         return block.by_gene
-    return bool(block.strides[0] == block.itemsize and block.strides[1] != block.itemsize)
+    by_gene = block.strides[0] == block.itemsize and block.strides[1] != block.itemsize
+    return bool(by_gene and groups.n_classes <= 4 * LINE_CLASSES)
 
 
-def chunk_rows(n_rows: int, across: int, work: int) -> int:
-    """Rows in a chunk, such that `across` workers for each chunk add up to about `work`."""
-    return min(max(n_rows * across // work, 128), 2**15 - 1)  # a chunk's counts fit an int16
+def column_threads(n_genes: int) -> int:
+    return min(COLUMN_THREADS, blocks_for(n_genes, WARP) * WARP)
 
 
 def tile_genes(bytes_per_gene: int) -> int:
@@ -139,8 +221,8 @@ def seek(
     return longest
 
 
-# The compiler moves no read past a write to shared memory. So step k of a copy loads its value, runs all the
-# later steps, and only then stores.
+# The compiler moves no read past a write to shared memory. So that all the loads of a copy are in flight at
+# once, step k loads its value, runs the later steps, and only then stores.
 
 
 def _row_stager(k: int) -> Any:
@@ -153,16 +235,16 @@ def _row_stager(k: int) -> Any:
         batch: Array, slots: Array,
     ) -> None:  # fmt: skip
         """Copy a warp's width of `UNROLL` rows. A slot is a gene's place in the tile, or -1 for nothing."""
-        kept = offset + lane_number() < lengths[row + k]
+        inside = offset + lane_number() < lengths[row + k]
         at = starts[row + k] + offset + lane_number()
-        value = values[at if kept else np.int64(0)]
-        gene = indices[at if kept else np.int64(0)]
+        value = values[at if inside else np.int64(0)]
+        gene = indices[at if inside else np.int64(0)]
         if last:
             jit.syncwarp()
         else:
             later(values, indices, starts, lengths, row, offset, left, batch, slots)
         batch[k * WARP + lane_number()] = value
-        slots[k * WARP + lane_number()] = np.int16(gene - left) if kept else np.int16(-1)
+        slots[k * WARP + lane_number()] = np.int16(gene - left) if inside else np.int16(-1)
 
     return stage_rows
 
@@ -192,3 +274,60 @@ def _line_stager(k: int) -> Any:
 
 
 stage_rows, stage_line = _row_stager(0), _line_stager(0)
+
+
+def row_walker(add: Any, reading: Reading, width: int) -> Any:
+    """The `Tiles` walk, for a warp. It calls `add(value, bits, slot, a, b, c)` on each stored value.
+
+    A slot is a gene's place in the tile. No two lanes have the same one at once. `bits` is 0 unless the stored
+    value reads as 0. `a`, `b` and `c` are whatever arrays `add` needs.
+    """
+    staged, logs, read = reading.staged, reading.logs, reader(reading)
+
+    @rawkernel(device=True)
+    def walk_rows(
+        values: Array, bits: Array, indices: Array, indptr: Array, scale: Array, rows: Array,
+        start: Any, stop: Any, left: Any, a: Array, b: Array, c: Array,
+    ) -> None:  # fmt: skip
+        batch = jit.shared_memory(staged, BATCH)
+        slots = jit.shared_memory(np.int16, BATCH)
+        starts = jit.shared_memory(np.int64, WARP)
+        lengths = jit.shared_memory(np.int32, WARP)
+        lane = lane_number()
+        own = np.float64(0)  # the scale of the row that this lane seeks
+        factor = np.float64(0)
+        for top in range(start, stop, WARP):
+            if logs:
+                own = scale[rows[min(top + lane, stop - 1)]]
+            longest = seek(indices, indptr, rows, top + lane, stop, left, left + width, starts, lengths)
+            for row in range(0, WARP, UNROLL):
+                for offset in range(0, jit.shfl_sync(ALL_LANES, longest, row), WARP):
+                    stage_rows(values, indices, starts, lengths, row, offset, left, batch, slots)
+                    for k in jit.range(UNROLL, unroll=True):
+                        stored = batch[k * WARP + lane]
+                        slot = int32(slots[k * WARP + lane])
+                        if logs:
+                            factor = jit.shfl_sync(ALL_LANES, own, row + k)
+                        if slot >= 0:
+                            raw = np.int32(0)
+                            if stored == 0:
+                                raw = np.int32(bits[starts[row + k] + offset + lane])
+                            add(read(stored, raw, factor), raw, slot, a, b, c)
+                        jit.syncwarp()
+
+    return walk_rows
+
+
+@cache
+def line_reader(reading: Reading) -> Any:
+    """Turns a value that `stage_line` copied from position `at` into the value to work on."""
+    logs, read = reading.logs, reader(reading)
+
+    @rawkernel(device=True)
+    def read_line(stored: Any, bits: Array, indices: Array, scale: Array, start: Any, at: Any) -> Any:
+        factor = np.float64(0)
+        if logs:
+            factor = scale[np.int64(indices[at]) if len(indices) else at - start]
+        return read(stored, np.int32(bits[at]) if stored == 0 else 0, factor)
+
+    return read_line

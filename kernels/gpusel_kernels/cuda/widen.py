@@ -1,4 +1,6 @@
-"""From float32 to float64. CuPy's own conversion flushes subnormals to zero."""
+"""From float32 to float64. CuPy compiles with flush-to-zero, so its own conversion loses subnormals."""
+
+from typing import Any
 
 import cupy
 import numpy as np
@@ -20,10 +22,15 @@ def widen(array: Array) -> Array:
     return result
 
 
+@rawkernel(device=True)
+def exactly(value: Any, bits: Any) -> Any:
+    """A value as a float64. If it reads as 0, its float32 `bits` say what it really is."""
+    small = np.float64(bits & 0x7FFFFF) * _LEAST
+    return np.float64(value) if value != 0 else -small if bits < 0 else small
+
+
 @rawkernel()
 def _widen(values: Array, bits: Array, result: Array) -> None:
     at = thread_number()
     if at < len(result):
-        value = np.float64(values[at])
-        small = np.float64(bits[at] & 0x7FFFFF) * _LEAST
-        result[at] = value if value != 0 else -small if bits[at] < 0 else small
+        result[at] = exactly(values[at], bits[at])
