@@ -19,28 +19,41 @@ def option(help: str, *names: str, panel: str | None = None, metavar: str | None
 Direction = Annotated[str, option("Prefer genes that go this way.", metavar="both|up|down")]
 
 
+def _input(help: str, *names: str, metavar: str | None = "NAME") -> Any:
+    return option(help, *names, panel="Input", metavar=metavar)
+
+
+def _layout(help: str, *names: str, metavar: str | None = "NAME") -> Any:
+    return option(help, *names, panel="Where a file can be read in two ways", metavar=metavar)
+
+
 @dataclass
 class Input:
-    file: Annotated[Path | None, typer.Argument(help="The expression matrix.", metavar="FILE")] = None
-    example: Annotated[
-        str | None, option("Use a built-in data set: srbct.", panel="Input", metavar="NAME")
+    """The file and the keywords of `gpusel.read`, under the same names."""
+
+    file: Annotated[
+        Path | None,
+        typer.Argument(help="The expression matrix, or a folder with a file a sample.", metavar="FILE"),
     ] = None
-    labels: Annotated[Path | None, option("A sample sheet or CLS file.", panel="Input", metavar="FILE")] = (
+    example: Annotated[str | None, _input("Use a built-in data set: srbct.")] = None
+    labels: Annotated[Path | None, _input("A sample sheet or CLS file.", metavar="FILE")] = None
+    label_column: Annotated[str | None, _input("The column that holds the classes.")] = None
+    layer: Annotated[str | None, _input("An .h5ad layer in place of X.")] = None
+    use_raw: Annotated[bool, _input("An .h5ad file's raw in place of X.", "--use-raw", metavar=None)] = False
+    gene_symbols: Annotated[str | None, _input("The column that holds gene symbols.")] = None
+    genes_in: Annotated[str | None, _layout("Where the genes are.", metavar="rows|columns")] = None
+    sample_column: Annotated[str | None, _layout("The column that names the samples.")] = None
+    gene_column: Annotated[str | None, _layout("The column that names the genes.")] = None
+    value_column: Annotated[str | None, _layout("The measure to read, such as TPM or STAR's reverse.")] = None
+    worksheet: Annotated[list[str] | None, _layout("The worksheet to read. May be repeated.")] = None
+    ignore_column: Annotated[list[str] | None, _layout("Not a gene, sample or label. May be repeated.")] = (
         None
     )
-    label_column: Annotated[
-        str | None, option("The column that holds the classes.", panel="Input", metavar="NAME")
+    keep_column: Annotated[list[str] | None, _layout("A gene or sample after all. May be repeated.")] = None
+    absent: Annotated[
+        str | None, _layout("What a gene is in a sample that does not list it.", metavar="zero|missing")
     ] = None
-    genes_in: Annotated[
-        str | None, option("Needed only if names do not show it.", panel="Input", metavar="rows|columns")
-    ] = None
-    layer: Annotated[str | None, option("An .h5ad layer in place of X.", panel="Input", metavar="NAME")] = (
-        None
-    )
-    use_raw: Annotated[bool, option("An .h5ad file's raw in place of X.", "--use-raw", panel="Input")] = False
-    gene_symbols: Annotated[
-        str | None, option("The column that holds gene symbols.", panel="Input", metavar="NAME")
-    ] = None
+    na_class: Annotated[bool, _layout("The label NA is a class.", "--na-class", metavar=None)] = False
 
 
 @dataclass

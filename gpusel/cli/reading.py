@@ -12,7 +12,7 @@ from gpusel import files
 from gpusel.cli.options import Input, Resources
 from gpusel.cli.output import say
 from gpusel.files import Dataset
-from gpusel.files.reader import streams
+from gpusel.files.formats import streams
 
 _CLASSES_SHOWN = 12
 _CONNECT_SECONDS = 3
@@ -34,7 +34,8 @@ def opened(source: Input, resources: Resources, labelled: bool = True, **hints: 
         assert source.file is not None
         if resources.scheduler is not None and streams(source.file):
             options["backed"] = True
-        data = files.read(source.file, memory_limit=resources.memory_limit, **options, **hints)
+        options |= {"memory_limit": resources.memory_limit, "n_threads": resources.threads}
+        data = files.read(source.file, **options, **hints)
     say(f"Read {data.X.shape[0]:,} samples x {data.X.shape[1]:,} genes.")
     for note in data.notes:
         say(note)

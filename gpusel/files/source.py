@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from gpusel.errors import naming
+from gpusel.errors import InputError, naming
 
 Bytes = bytes | mmap.mmap
+GZIP_MAGIC = b"\x1f\x8b"
 
 
 def extension(path: Path) -> str:
@@ -21,9 +22,9 @@ def extension(path: Path) -> str:
 def contents(path: Path) -> Bytes:
     """The bytes of a file: mapped, or decompressed if it is gzipped."""
     with path.open("rb") as file:
-        if file.peek(2)[:2] == b"\x1f\x8b":
+        if file.peek(2)[:2] == GZIP_MAGIC:
             return gzip.GzipFile(fileobj=file).read()
-        if path.stat().st_size == 0:  # Pipes too, which cannot be mapped.
+        if path.stat().st_size == 0:  # A pipe also has size 0, and cannot be mapped.
             return file.read()
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
@@ -40,14 +41,9 @@ def optional(module: str, extra: str) -> ModuleType:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """`naming`, with advice for the two faults that users can mend themselves."""
+    """`naming`, with advice for text in another encoding."""
     with naming(path):
         try:
             yield
         except UnicodeError as error:
-            raise ValueError("it is not UTF-8 text; save it as UTF-8 (in Excel, CSV UTF-8)") from error
-        except ValueError as error:
-            if "allow_pickle" not in str(error):
-                raise
-            advice = "save names and labels with .astype(str)"
-            raise ValueError(f"it holds pickled objects, which are unsafe to load; {advice}") from error
+            raise InputError("it is not UTF-8 text; save it as UTF-8 (in Excel, CSV UTF-8)") from error

@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 
@@ -11,3 +13,17 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Write files, given as a dict of path to text, into a folder. Names that end in .gz are gzipped."""
+
+    def folder(files):
+        for name, text in files.items():
+            path = tmp_path / "run" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(gzip.compress(text.encode()) if name.endswith(".gz") else text.encode())
+        return tmp_path / "run"
+
+    return folder

@@ -91,7 +91,7 @@ def test_npz_says_what_it_cannot_use(tmp_path):
     np.savez(path, X=COUNTS.T, labels=CLASSES)
     assert "'labels'" in read(path).notes[0]
     np.savez(path, X=COUNTS, y=CLASSES)
-    with pytest.raises(ValueError, match="--genes-in rows"):
+    with pytest.raises(ValueError, match='genes_in="rows"'):
         read(path)
     np.savez(path, X=COUNTS.T, y=np.array(CLASSES, object))
     with pytest.raises(ValueError, match="astype"):

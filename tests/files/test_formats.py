@@ -153,7 +153,7 @@ def test_npy_is_mapped_and_turned_by_its_labels(tmp_path):
     data = read(tmp_path / "x.npy", labels=tmp_path / "y.npy")
     assert isinstance(data.X, np.memmap) and data.y.dtype == bool
     assert_array_equal(data.X, X)
-    with pytest.raises(ValueError, match="--genes-in"):
+    with pytest.raises(ValueError, match="genes_in="):
         read(tmp_path / "x.npy")
 
 

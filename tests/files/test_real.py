@@ -35,7 +35,7 @@ def test_geo():
     check(data, peer(name, sep="\t", comment="!"))
     assert data.X.shape == (24, 123) and np.isnan(data.X).any()
     assert list(data.y[:4]) == ["Basal", "Her2", "Basal", "Normal"]
-    with pytest.raises(ValueError, match=r"--label-column.*pam50_call.*Basal"):
+    with pytest.raises(ValueError, match=r"label_column=.*pam50_call.*Basal"):
         read(real(name))
 
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpusel.files import read
-from gpusel.files.tables import fast_parsing, parsing, text
+from gpusel.files.tables import parsing, text
 
 CLEAN = "gene,a,b,c\n007,1.5,2,3\nSEPT2,4,,6.25\nNA,7,8,NA\nSEPT2,0.1,-1e-300,12\n"
 X = np.array([[1.5, 2, 3], [4, np.nan, 6.25], [7, 8, np.nan], [0.1, -1e-300, 12]]).T
@@ -41,13 +41,10 @@ SAVED = {
 }
 
 
-@pytest.fixture(params=["one block", "many blocks", "polars"])
+@pytest.fixture(params=["one block", "many blocks"])
 def route(request, monkeypatch):
     if request.param == "many blocks":
         monkeypatch.setattr(parsing, "BLOCK_BYTES", 8)
-    if request.param == "polars":
-        pytest.importorskip("polars")
-        monkeypatch.setattr(fast_parsing, "MIN_BYTES", 0)
     return request.param
 
 
@@ -61,14 +58,12 @@ def test_every_way_of_saving_gives_the_clean_result(write, route, name):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_round_trip_is_exact(tmp_path, route, seed, monkeypatch):
+def test_round_trip_is_exact(tmp_path, route, seed):
     rng = np.random.default_rng(seed)
     values = rng.normal(size=rng.integers(3, 30, 2)) * 10.0 ** rng.integers(-20, 20)
     values[rng.random(values.shape) < 0.05] = np.nan
     frame = pd.DataFrame(values).rename(index="r{}".format, columns="c{}".format)
     frame.to_csv(tmp_path / "x.txt", sep=",\t;"[seed % 3], na_rep=["", "NA"][seed % 2])
-    if route == "polars":
-        monkeypatch.delattr(parsing, "parse")
     data = read(tmp_path / "x.txt", genes_in="columns")
     assert_array_equal(data.X, values)
     assert list(data.samples) == list(frame.index)
@@ -101,7 +96,7 @@ def test_a_bad_line_is_named(write, route, monkeypatch, last, message, head):
         ("gene;a;b\nx;1,5;2,5\ny;7,5;1.200\n", "'1.200' in row 'y'"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN.replace("007", "é").encode("latin-1"), "UTF-8"),
-        (",a,b\nx,1,2\ny,3,4\n", "--genes-in"),
+        (",a,b\nx,1,2\ny,3,4\n", "genes_in="),
         ("p,1,2\nq,3,4\n", "names or values"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
     ],

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gpusel.errors import InputError, Name
 from gpusel.files import names
 from gpusel.files.dataset import Dataset
 from gpusel.files.formats import arrays, backing, h5ad, tenx
@@ -14,14 +15,15 @@ def read(path: Path, request: Request) -> Dataset:
     with backing.opened(path) as root:
         members = {} if hasattr(root, "dtype") else {key: root[key] for key in root}
         if "obs" in members and "var" in members:
-            return h5ad.read(path, request)
-        if request.layer or request.use_raw:
-            raise ValueError("only an AnnData has layers and raw values; leave out layer and use_raw")
+            return h5ad.read(path, root, request)
+        for option in ("layer", "use_raw", "gene_column"):
+            if getattr(request, option):
+                raise InputError("it is not an AnnData, so leave out ", Name(option))
         if any(not hasattr(member, "dtype") and "barcodes" in member for member in members.values()):
-            return tenx.read(path, request)
+            return tenx.read_h5(path, root, request)
         matrices = [key for key, member in members.items() if getattr(member, "ndim", 0) == 2]
         if not hasattr(root, "dtype") and "X" not in matrices and len(matrices) != 1:
-            raise ValueError(
+            raise InputError(
                 "it is neither a Cell Ranger matrix nor an AnnData, and has no array named 'X', only "
                 f"{names.listing(members) or 'nothing'}; save the matrix as X"
             )

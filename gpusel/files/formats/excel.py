@@ -12,9 +12,11 @@ from gpusel.files.tables.text import parse_table
 
 
 def read(path: Path, request: Request) -> Dataset:
-    """Read the largest worksheet."""
-    text, notes = workbook.as_text(path)
-    data = to_dataset(parse_table(text, request), request)
+    """Read the worksheet that holds the values."""
+    shared = request.labels is not None and request.labels.resolve() == path.resolve()
+    sheet = workbook.matrix(path, request.worksheet, shared)
+    notes: tuple[str, ...] = () if sheet.alone else (f"Read the worksheet {sheet.name!r} of {path.name}.",)
+    data = to_dataset(parse_table(sheet.text(), request), request)
     if data.genes is not None and len(
         dates := data.genes[names.looks_like(data.genes, r"\d{4}-\d\d-\d\d.*")]
     ):

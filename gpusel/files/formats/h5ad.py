@@ -4,48 +4,59 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
+from gpusel.errors import InputError, Name
 from gpusel.files import names
-from gpusel.files.dataset import Dataset
+from gpusel.files.dataset import Column, Dataset
 from gpusel.files.formats import backing
-from gpusel.files.request import Request
+from gpusel.files.request import Request, column_named
 from gpusel.files.source import optional
-from gpusel.files.tables.axes import pick_symbols
+from gpusel.files.tables.table import pick_symbols
 
 
-def read(path: Path, request: Request) -> Dataset:
-    """Read one matrix with `obs` and `var`, and leave the other layers on disk."""
+def read(path: Path, root: Any, request: Request) -> Dataset:
+    """Read one matrix with `obs` and `var` from the open file, and leave the other layers on disk."""
     anndata = optional("anndata", "anndata")
-    with backing.opened(path) as file:
-        key = matrix_key(file, request)
-        key = key if key in file else key.replace("/", ".")
-        source = backing.backed(path, key)  # First, as it loads the filters that `obs` needs too.
-        if "encoding-type" in file.attrs:
-            parts = ("obs", "raw/var" if request.use_raw else "var")
-            obs, var = (anndata.io.read_elem(file[part]) for part in parts)
-        else:  # Before anndata 0.8 the parts did not all say how they were stored.
-            whole = anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path, "r")
-            obs, var = whole.obs, (whole.raw if request.use_raw else whole).var
-            whole.file.close()
+    key = _matrix_key(root, request)
+    source = backing.backed(path, key)  # This comes first, as it loads the filters that `obs` needs too.
+    if hasattr(root["obs"], "dtype"):
+        # Before anndata 0.7, obs and var were record arrays whose categories lay elsewhere in the file.
+        whole = anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path, "r")
+        obs, var = whole.obs, (whole.raw if request.use_raw else whole).var
+        whole.file.close()
+    else:
+        obs, var = (
+            anndata.io.read_elem(root[part]) for part in ("obs", "raw/var" if request.use_raw else "var")
+        )
     X = backing.matrix(source, request)
-    genes, samples = (frame.index.astype(str).to_numpy(object) for frame in (var, obs))
+    per_gene = {str(name): var[name].to_numpy(object) for name in var}
+    ids = (
+        per_gene[column_named(request.gene_column, per_gene, "gene column")]
+        if request.gene_column
+        else var.index
+    )
+    genes, samples = (np.array([str(name) for name in axis], object) for axis in (ids, obs.index.to_numpy()))
     annotations = {str(name): _column(obs[name]) for name in obs}
-    return Dataset(X, genes, samples, pick_symbols(var, genes, request), annotations=annotations)
+    return Dataset(X, genes, samples, pick_symbols(per_gene, genes, request), annotations=annotations)
 
 
-def matrix_key(file: Any, request: Request) -> str:
+def _matrix_key(root: Any, request: Request) -> str:
     """Where in the file the requested matrix is."""
     if request.layer and request.use_raw:
-        raise ValueError("layer and use_raw name different matrices; give one of them")
+        raise InputError(
+            Name("layer"), " and ", Name("use_raw"), " name different matrices; give one of them"
+        )
     key = "raw/X" if request.use_raw else f"layers/{request.layer}" if request.layer else "X"
-    if key not in file and key.replace("/", ".") not in file:
-        layers = names.listing(file.get("layers", ()), 20) or "none"
-        raise ValueError(f"it has no {key}; its layers are {layers}")
-    return key
+    for spelling in (key, key.replace("/", ".")):  # Old files have raw.X.
+        if spelling in root:
+            return spelling
+    raise InputError(f"it has no {key}; its layers are {names.listing(root.get('layers', ()), 20) or 'none'}")
 
 
-def _column(series: Any) -> NDArray[Any]:
+def _column(series: pd.Series) -> Column:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return series.array.remove_categories([""]) if "" in series.cat.categories else series.array
     if isinstance(series.dtype, np.dtype) and series.dtype != object:
         return series.to_numpy()
     return series.astype(object).where(series.notna(), None).to_numpy()

@@ -1,184 +1,227 @@
 """Decide which rows and columns of a table are genes, samples and annotations."""
 
-import re
-from itertools import compress
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
 
+from gpusel.errors import InputError, Name, Option
 from gpusel.files import names
 from gpusel.files.dataset import Dataset
-from gpusel.files.request import Request
-from gpusel.files.tables import margins
-from gpusel.files.tables.margins import Table, TextColumns
-from gpusel.files.tables.parsing import MISSING, NUMBER, not_a_number
+from gpusel.files.names import Texts
+from gpusel.files.request import Axis, Request
+from gpusel.files.tables import long, margins, measures, strays
+from gpusel.files.tables.table import Table, pick_symbols
 
-
-def annotation_columns(header: NDArray[Any], request: Request) -> NDArray[np.bool_]:
-    """The columns whose heading says that they hold no expression values, even if they hold numbers."""
-    plain = names.plain(header)
-    known = f"{names.ANY_ID}|{names.GENE_FACT}|{names.LABEL}|{names.COVARIATE}|{names.SUMMARY}"
-    known += f"|{names.CELL_FACT}"
-    asked = [name for name in (request.label_column, request.gene_symbols, *request.annotations) if name]
-    found = names.looks_like(plain, known)
-    # Deep in a wide table, a short word such as y or run is a gene.
-    found[12:-12] &= ~names.looks_like(plain[12:-12], ".{1,3}") if found[12:-12].any() else False
-    found |= names.among(plain, names.plain(asked))
-    for end in (slice(8), slice(-8, None)):
-        found[end] |= names.looks_like(header[end], names.COUNTER)
-    if request.known_genes is not None and found.any():
-        found &= ~names.among(header, request.known_genes)
-    return found
-
-
-def holds_ids(header: NDArray[Any], first: Any, request: Request) -> bool:
-    """Whether a first column of numbers holds ids."""
-    cells = first.to_pylist()
-    if not header[0] or names.looks_like(first, r"0\d+").any():
-        return True
-    if not names.looks_like(first, r"\d+").all() or len(set(cells)) < 0.9 * len(cells):
-        return False
-    if request.sheet and len(header) > 1:
-        listed = names.among(header, request.sheet.cells)
-        if listed[1:].any():
-            return (
-                not listed[0]
-                and not names.among(names.loose(header[:1]), names.loose(request.sheet.cells))[0]
-            )
-    return bool(re.search(r"[a-z_ .]I[Dd]$|[_ .]id$", header[0])) or (
-        len(cells) > 3 and names.counts_rows(cells)
-    )
-
-
-def refuse_numbers_as_text(suspects: TextColumns, text: TextColumns, request: Request) -> None:
-    """Values that a few stray words have made a text column must not pass for an annotation."""
-    known = annotation_columns(np.array([name for name, _ in suspects], object), request)
-    for name, cells in compress(suspects, ~known):
-        present = ~names.among(cells, MISSING)
-        words = present & ~names.looks_like(cells, NUMBER)
-        if 2 * words.sum() < present.sum():
-            if words.any():
-                raise not_a_number(cells[words.argmax()], text[0][1][words.argmax()], name)
-            raise ValueError(f"column {name!r} holds numbers as text; store it as numbers or remove it")
+_NOT_NAMES = "|".join((names.LABEL, names.COVARIATE, names.GENE_FACT, names.SUMMARY, names.CELL_FACT))
 
 
 def to_dataset(table: Table, request: Request) -> Dataset:
     """Turn the table so that samples are rows, and name everything."""
-    table, notes = margins.without_extras(table)
+    _check_options(table, request)
+    if keys := long.key_columns(table, request):
+        return long.pivot(table, keys, request)
+    table, notes = margins.without_extras(table, request)
     if not table.values.size:
-        raise ValueError("it has no columns of numbers; give an expression table")
+        table.check()
+        raise InputError("it has no columns of numbers; give an expression table")
+    if (
+        table.columns is not None
+        and table.columns[1:].size
+        and names.headed(table.columns, names.MEASURE).all()
+    ):
+        raise measures.one_sample(table.columns)
     genes_in = request.genes_in or _orientation(table, request)
-    if genes_in == "rows":
-        table = margins.take_last_label_rows(table, request)
-        if table.columns is not None and (odd := margins.unlike_the_samples(table, request)).any():
-            notes.append(
-                f"Neither counts nor in the sheet, so left out: {names.listing(table.columns[odd])}."
-            )
-            table = margins.without_columns(table, odd)
-    ids = _id_column(table, request, genes_in)
-    rows = None if ids is None else table.text[ids][1]
-    others = [pair for i, pair in enumerate(table.text) if i != ids]
     if not request.genes_in:
         notes.append(f"Genes are in {genes_in}.")
-    if (
-        genes_in == "rows"
-        and table.columns is not None
-        and (empty := margins.empty_columns(table.values)).any()
-    ):
-        notes.append(f"Empty columns were left out: {names.listing(table.columns[empty])}.")
-        table = margins.without_columns(table, empty)
-    if others:
-        kind = "samples" if genes_in == "rows" else "genes"
-        notes.append(f"Columns that are not {kind}: {names.listing((name for name, _ in others), 12)}.")
-    if genes_in == "columns":
-        symbols = pick_symbols(table.by_column, table.columns, request)
-        annotations = {name: column for name, column in table.text if name}
-        return Dataset(table.values, table.columns, rows, symbols, None, tuple(notes), None, annotations)
-    symbols = pick_symbols(dict(table.text if request.gene_symbols else others), rows, request)
-    return Dataset(table.values.T, rows, table.columns, symbols, None, tuple(notes), None, table.by_column)
+    return (_genes_in_rows if genes_in == "rows" else _genes_in_columns)(table, request, notes)
 
 
-def pick_symbols(columns: Any, genes: NDArray[Any] | None, request: Request) -> NDArray[Any] | None:
-    """The symbols among the per-gene columns. A gene without one keeps its id."""
-    headings = [str(name) for name in columns]
-    if request.gene_symbols:
-        if (name := names.find_column(request.gene_symbols, headings)) is None:
-            have = names.listing(headings, 20) or "none"
-            raise ValueError(f"it has no gene column {request.gene_symbols!r}; its gene columns are {have}")
-    elif (found := names.headed(headings, names.SYMBOL)).any():
-        name = headings[found.argmax()]
+def _check_options(table: Table, request: Request) -> None:
+    """Refuse a name that is no column or row, since a misspelt one would change nothing."""
+    for option in ("ignore_column", "keep_column"):
+        for name in getattr(request, option):
+            lines = [table.headings, list(table.by_column), *(cells for _, cells in table.text[:2])]
+            lines.append([] if table.columns is None else table.columns)
+            if not any(margins.named_among(line, [name]).any() for line in lines) and not request.in_sheet(
+                name
+            ):
+                raise InputError(f"it has no column or row {name!r}; check ", Name(option))
+
+
+def _genes_in_rows(table: Table, request: Request, notes: list[str]) -> Dataset:
+    key = _gene_column(table, request)
+    if key is not None:
+        table = margins.take_label_rows(table, table.text[key][1], request)
+    if table.by_column and not request.genes_in:
+        notes.append(f"Rows that are not genes: {names.listing(table.by_column, 12)}.")
+    others = [pair for i, pair in enumerate(table.text) if i != key]
+    aside = [name for name, _ in others]
+    if table.columns is None:
+        table.check()
     else:
+        table, dropped = _only_samples(table, request)
+        aside += dropped
+    if aside:
+        notes.append(f"Columns that are not samples: {names.listing(aside, 12)}.")
+    genes = None if key is None else table.text[key][1]
+    if genes is not None:
+        strays.refuse(genes[strays.among_gene_rows(genes, request)], "gene", "row", request)
+        for name, cells in others:  # cBioPortal leaves the symbol blank where a gene has only a number.
+            if (genes == "").any() and names.is_headed(name, names.GENE_ID):
+                genes = np.where(genes == "", cells, genes)
+    symbols = pick_symbols(dict(table.text if request.gene_symbols else others), genes, request)
+    return Dataset(
+        table.values.T, genes, table.columns, symbols, notes=tuple(notes), annotations=dict(table.by_column)
+    )
+
+
+def _only_samples(table: Table, request: Request) -> tuple[Table, list[str]]:
+    """The table with only its samples' columns of numbers, and the headings of those left out."""
+    columns = table.columns
+    assert columns is not None
+    dropped = measures.other_measures(columns, request)
+    listed = request.listed(columns) | margins.vouched_for(columns, request)
+    odd = np.zeros_like(dropped)
+    odd[~dropped] = strays.among_samples(columns[~dropped], table.values[: strays.ROWS, ~dropped])
+    unneeded = columns[dropped].tolist()
+    if request.listed(columns).sum() > 1:
+        # The sheet says which columns are samples. Of the rest, only those that look like them are kept.
+        dropped |= ~listed & (odd | names.among(columns, list(table.flaws)))
+        unneeded = [*columns[dropped], *(name for name in table.headings if not request.listed([name])[0])]
+    table.check(unneeded)
+    dropped |= table.empty_columns()
+    strays.refuse(columns[odd & ~dropped & ~listed], "sample", "column", request)
+    return table.without_columns(dropped) if dropped.any() else table, columns[dropped].tolist()
+
+
+def _genes_in_columns(table: Table, request: Request, notes: list[str]) -> Dataset:
+    for option in ("gene_column", "value_column"):
+        if getattr(request, option):
+            raise InputError(Name(option), " does not apply to a table with genes in columns; leave it out")
+    table.check()
+    key = _sample_column(table, request)
+    if others := [name for i, name in enumerate(table.headings) if i != key]:
+        notes.append(f"Columns that are not genes: {names.listing(others, 12)}.")
+    if table.columns is not None and not request.known_genes:
+        odd = table.columns[strays.among_genes(table.columns, table.values)]
+        # A column that the sheet has too is compared with the sheet's once the samples are matched.
+        strays.refuse(odd[[not request.in_sheet(name) for name in odd]], "gene", "column", request)
+    columns = zip(names.told_apart(table.headings), table.text, strict=True)
+    return Dataset(
+        table.values,
+        table.columns,
+        None if key is None else table.text[key][1],
+        pick_symbols(table.by_column, table.columns, request),
+        notes=tuple(notes),
+        annotations={heading: cells for heading, (name, cells) in columns if name},
+    )
+
+
+def _naming_columns(table: Table, request: Request) -> list[int]:
+    """The text columns that may name the rows. Row numbers come last."""
+    described = [*filter(None, [request.label_column]), *request.ignore_column]
+    unfit = names.headed(table.headings, _NOT_NAMES) | names.looks_like(table.headings, names.COUNTER)
+    usable = np.flatnonzero(~unfit & ~margins.named_among(table.headings, described)).tolist()
+
+    def numbers_rows(i: int) -> bool:
+        name, cells = table.text[i]
+        unnamed = not names.is_headed(name, f"{names.GENE_ID}|{names.SAMPLE_ID}")
+        return unnamed and (names.counts_rows(cells) or list(cells[:3]) in (list("012"), list("123")))
+
+    return sorted(usable, key=numbers_rows)
+
+
+def _distinct_share(cells: Texts) -> float:
+    return len(names.texts(cells).unique()) / len(cells)
+
+
+def _gene_column(table: Table, request: Request) -> int | None:
+    """Where in `text` the names of the genes are."""
+    if request.gene_column:
+        return table.position(request.gene_column)
+    if not (usable := _naming_columns(table, request)):
         return None
-    symbols = np.array([str(symbol) for symbol in columns[name]], object)
-    return symbols if genes is None else np.where(names.among(symbols, [*MISSING, "---"]), genes, symbols)
+    if names.is_headed(table.headings[usable[0]], names.SYMBOL):  # Ids tell genes apart better than symbols.
+        return next((i for i in usable if names.is_headed(table.headings[i], "geneid|ensembl.*")), usable[0])
+    shares = {i: _distinct_share(table.text[i][1]) for i in usable}
+    for i, share in shares.items():
+        if names.is_headed(table.headings[i], names.GENE_ID) or share > max(0.5, 0.8 * max(shares.values())):
+            return i
+    raise InputError(
+        f"each of its text columns ({names.listing(table.headings)}) repeats as categories do; "
+        "name the one with the genes with ",
+        Option("gene_column"),
+    )
 
 
-def _id_column(table: Table, request: Request, genes_in: str) -> int | None:
-    """The position among the text columns of the one that names the rows."""
-    usable = [
+def _sample_column(table: Table, request: Request) -> int | None:
+    """Where in `text` the names of the samples are."""
+    if request.sample_column and names.find_column(request.sample_column, table.headings) is not None:
+        return table.position(request.sample_column)
+    usable = _naming_columns(table, request)
+    distinct = [i for i in usable if _distinct_share(table.text[i][1]) > 0.9]
+    # A column with repeats holds classes, unless its heading or the sheet says that it holds names.
+    usable = distinct + [
         i
-        for i, (name, _) in enumerate(table.text)
-        if name != request.label_column
-        and not names.is_headed(name, f"{names.LABEL}|{names.COVARIATE}|{names.GENE_FACT}|{names.SUMMARY}")
-        and not names.is_headed(name, names.CELL_FACT)
-        and not names.looks_like([name], names.COUNTER)[0]
+        for i in usable
+        if i not in distinct
+        and (names.is_headed(table.headings[i], f"|{names.ANY_ID}") or request.listed(table.text[i][1]).all())
     ]
-    if genes_in == "columns":
-        # A column with repeats holds classes, unless it is headed as the names.
-        usable = [
-            i
-            for i in usable
-            if len(set(table.text[i][1])) > 0.9 * len(table.values)
-            or names.is_headed(table.text[i][0], f"|{names.ANY_ID}")
-            or (request.sheet and names.among(table.text[i][1], request.sheet.cells).all())
-        ]
-    if len(usable) < 2:
-        return usable[0] if usable else None
-    name, first = table.text[usable[0]]
-    if genes_in == "columns" and (sheet := request.sheet):
-        if not name and names.counts_rows(first):  # The sheet may have row numbers too, in another order.
-            usable = usable[1:]
-        return max(usable, key=lambda i: names.among(table.text[i][1], sheet.cells).sum())
-    if names.is_headed(name, names.SYMBOL):  # Ids tell genes apart better, wherever their column is.
-        return next((i for i in usable if names.is_headed(table.text[i][0], "geneid|ensembl.*")), usable[0])
-    counts_rows = not names.is_headed(name, names.GENE_ID) and list(first[:3]) in (list("012"), list("123"))
-    return usable[counts_rows]
+    named = [i for i in usable if table.headings[i] or not names.counts_rows(table.text[i][1])]
+    if not (listed := [i for i in named if 2 * request.listed(table.text[i][1]).sum() >= len(table.values)]):
+        return max(named or usable, key=lambda i: request.listed(table.text[i][1]).sum(), default=None)
+    # Columns that hold the same names in another order, such as a sample's partner, give other labels.
+    first = table.text[listed[0]][1]
+    rivals = [
+        i for i in listed[1:] if (names.among(table.text[i][1], first) & (table.text[i][1] != first)).any()
+    ]
+    rivals = [listed[0], *rivals]
+    headed = [i for i in rivals if names.is_headed(table.headings[i], f"|{names.THE_SAMPLE}")]
+    if len(rivals) > 1 and len(headed) != 1:
+        raise InputError(
+            f"its columns {names.listing(table.headings[i] for i in rivals)} may each name the samples; choose with ",
+            Option("sample_column"),
+        )
+    return (headed or rivals)[0]
 
 
-def _orientation(table: Table, request: Request) -> str:
+def _orientation(table: Table, request: Request) -> Axis:
     """Where the genes are, by the strongest evidence that points one way."""
     across = names.texts([] if table.columns is None else table.columns)
     down = [names.texts(cells) for _, cells in table.text[:3]]
-    headings = [name for name, _ in table.text]
 
-    def lean(share: Any, least: float = 0.0) -> int:
+    def lean(share: Callable[[pa.Array], float], least: float = 0.0) -> int:
         """Positive if the names down the side have the larger share, negative if the headings do."""
         side, top = max((share(cells) for cells in down), default=0), share(across) if len(across) else 0
         return int(np.sign(float(side) - float(top))) if max(side, top) > least else 0
 
-    def evidence() -> Any:
-        """Positive for genes in rows."""
-        if (sheet := request.sheet) and len(sheet.rows[0]) > 1:
-            yield -lean(lambda ids: names.among(ids, sheet.cells).mean(), 0.25)
-            yield -lean(lambda ids: names.among(names.loose(ids), names.loose(sheet.cells)).mean(), 0.25)
-        if request.known_genes is not None:
+    def is_column(name: str | None) -> int:
+        return int(bool(name and names.find_column(name, table.headings)))
+
+    def evidence() -> Iterator[int]:
+        """Each vote is positive for genes in rows, and negative for genes in columns."""
+        yield int(bool(request.gene_column or request.value_column)) or -is_column(request.sample_column)
+        yield -lean(lambda ids: request.listed(ids[:50_000]).mean(), 0.25)
+        if request.known_genes:
             yield lean(lambda ids: names.among(request.known_genes, ids).mean())
-        if request.label_column:
-            yield names.find_column(request.label_column, table.by_column) is not None
-            yield -(names.find_column(request.label_column, headings) is not None)
-        yield lean(lambda ids: names.looks_like(ids[:50_000], names.GENE).any())
+        yield int(bool(request.label_column and names.find_column(request.label_column, table.by_column)))
+        yield -is_column(request.label_column)
+        yield lean(lambda ids: names.looks_like(ids[:50_000], names.GENE).any() * 1.0)
         yield -lean(lambda ids: names.looks_like(ids[:1000], names.SAMPLE).mean(), 0.5)
-        yield bool(table.by_column) or names.headed(headings, f"{names.GENE_ID}|chr|length|strand").any()
-        yield -int(names.headed(headings, f"{names.SAMPLE_ID}|{names.LABEL}").any())
-        if sheet and len(sheet.rows[0]) > 1:
-            yield -lean(lambda ids: names.among(ids, sheet.cells).mean())
-            if len(across) and down:
-                raise ValueError(
-                    f"no name in {sheet.name} ({names.listing(row[0] for row in sheet.rows)}) is among its "
-                    f"columns ({names.listing(across)}) or rows ({names.listing(down[0])}); "
-                    "use the same names"
-                )
+        yield bool(
+            table.by_column or names.headed(table.headings, f"{names.GENE_ID}|chr|length|strand").any()
+        )
+        yield -int(names.headed(table.headings, f"{names.SAMPLE_ID}|{names.LABEL}").any())
+        yield any(margins.may_describe_samples(ids[: margins.EDGE], request).any() for ids in down[:1])
+        yield -lean(lambda ids: request.listed(ids).mean())
+        if len(request.sheet_names) and len(across) and down:
+            sheet = request.sheets[0]
+            raise InputError(
+                f"no name in {sheet.name} ({names.listing(row[0] for row in sheet.rows)}) is among its "
+                f"columns ({names.listing(across)}) or rows ({names.listing(down[0])}); use the same names, or pass ",
+                Option("genes_in"),
+            )
 
     for vote in evidence():
         if vote:

@@ -1,17 +1,18 @@
 """Where the table is in a text file: its separator, its width and its header."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gpusel.errors import InputError
 from gpusel.files import names
 from gpusel.files.source import Bytes
 
 SEPARATORS = "\t;,| "
-_QUOTED = re.compile(r'"[^"]*"')
+_MOST_LINES_A_CELL = 50
+_QUOTED = re.compile(r'"[^"\t]*"')
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,45 @@ class Layout:
     body: int
 
 
-def records(text: str, separator: str) -> Iterator[list[str]]:
-    """The rows of a text as lists of cells."""
+def split(line: str, separator: str) -> list[str]:
+    """The cells of one row. A quoted cell may hold separators and line breaks."""
+    line = line.strip() if separator == " " else line.rstrip("\r")
+    if '"' not in line:
+        return line.split() if separator == " " else line.split(separator)
     # featureCounts joins every exon of a gene in one cell, which can pass the default limit.
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
-    if separator == " ":
-        text = "\n".join(line.strip() for line in text.split("\n"))
-    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    return next(csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True))
+
+
+def records(text: str, separator: str, width: int) -> Iterator[tuple[int, list[str]]]:
+    """The line number and cells of each row of a table with `width` columns.
+
+    Many programs write TSV without quoting, so a quote may be part of a description. It opens a cell of
+    several lines only if the lines are not whole rows as they stand, and are one row when joined.
+    """
+    lines, number = text.split("\n"), 0
+    while number < len(lines):
+        line, number = lines[number], number + 1
+        row = split(line, separator)
+        if '"' in line:
+            bare = [cell.strip().strip('"') for cell in line.split(separator)]
+            unclosed = line.count('"') % 2
+            below = lines[number : number + _MOST_LINES_A_CELL] if unclosed else []
+            close = next((i + 1 for i, other in enumerate(below) if other.count('"') % 2), 0)
+            if close and not len(bare) == width == below[close - 1].count(separator) + 1:
+                joined = split(" ".join([line, *below[:close]]), separator)
+                if len(joined) == width and all(
+                    other.count(separator) + 1 != width for other in below[: close - 1]
+                ):
+                    row, bare, number = joined, joined, number + close
+            if len(row) != width == len(bare):
+                row = bare
+        yield number, row
 
 
 def is_filler(row: list[str], width: int) -> bool:
     """Whether a row is blank or a comment."""
-    if row and row[0].startswith("#") and (len(row) != width or not any(row[1:])):
+    if row and row[0].startswith("#") and (len(row) != width or row[0].startswith("# ") or not any(row[1:])):
         return True
     return not any(cell.strip() for cell in row)
 
@@ -66,21 +94,40 @@ def find_layout(data: Bytes, start: int = 0) -> Layout:
         if len(rows) >= 60 or (len(rows) >= 4 and end - start > 1 << 20):
             break
     if not rows:
-        raise ValueError("it is empty; give a file with a table in it")
+        raise InputError("it is empty; give a file with a table in it")
     if "\0" in rows[0]:
-        raise ValueError("it is not UTF-8 text, nor a format that gpusel reads; save it as CSV UTF-8")
+        raise InputError("it is not UTF-8 text, nor a format that gpusel reads; save it as CSV UTF-8")
     separator, width = _shape(rows[len(rows) // 2 :])
-    for (begin, end, line), (_, _, below) in zip(head, [*head[1:], (0, 0, "")], strict=True):
-        if line.startswith(("#", "!")) and (below.startswith(("#", "!")) or separator not in line):
+    cells = [[cell.strip() for cell in split(line, separator)] for *_, line in head] + [[], []]
+    for i, (begin, end, line) in enumerate(head):
+        row, below = cells[i], cells[i + 1]
+        if line.startswith(("#", "!")) and not _heads_table(row, below, cells[i + 2]):
             continue
-        cells = _cells(line, separator)
-        if header := _as_header(cells, _cells(below, separator), width):
+        if not _is_title(row, below) and (header := _as_header(row, below, width)):
             return Layout(separator, header, begin, end)
-    raise ValueError(f"no line names its {width:,} columns; add a header row")
+    raise InputError(f"no line names its {width:,} columns; add a header row")
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    return [cell.strip() for cell in next(records(line, separator), [])]
+def _numbers(row: list[str]) -> int:
+    return int(names.looks_like(row[1:], r"[+-]?[\d.,]+(e[+-]?\d+)?").sum())
+
+
+def _heads_table(comment: list[str], below: list[str], next_below: list[str]) -> bool:
+    """Whether a line that starts as a comment does is the header, as in "#gene,a,b"."""
+    if len(comment) < 2 or not below or not below[0] or below[0].startswith(("#", "!")):
+        return False
+    if names.headed(below, names.ANY_ID).any() or _numbers(next_below) > _numbers(below) == 0:
+        return False
+    named = names.headed(comment, f"{names.ANY_ID}|{names.LABEL}").any()
+    return bool(named or 2 * _numbers(below) >= len(below) - 1)
+
+
+def _is_title(row: list[str], below: list[str]) -> bool:
+    """Whether a line is plainly above the header, though it may have as many cells."""
+    if not below or not all(below) or not names.is_headed(below[0], names.ANY_ID) or _numbers(below):
+        return False
+    repeats = len(set(row)) < len(row)
+    return not names.is_headed(row[0], names.ANY_ID) and (repeats or bool(row[0]))
 
 
 def _shape(rows: list[str]) -> tuple[str, int]:
@@ -102,10 +149,13 @@ def _as_header(cells: list[str], below: list[str], width: int) -> list[str] | No
     filled, filled_below = (sum(map(bool, row[1:])) for row in (cells, below))
     if len(cells) == width - 1:
         if len(below) == width and not below[-1] and filled and filled >= filled_below:
-            return [*cells, ""]  # Only the rows end in a separator.
+            return [*cells, ""]  # The rows end in a separator, and the header does not.
         heads_table = bool(below) and names.is_headed(below[0], f"|{names.ANY_ID}|{names.LABEL}")
         # R writes no heading above its row names.
         return ["", *cells] if all(cells) and len(below) == width and not heads_table else None
-    if len(cells) < width or any(cells[width:]) or (width > 1 and 2 * filled <= filled_below):
+    sparse = (
+        width > 1 and 2 * filled <= filled_below and not (filled and names.headed(cells, names.LABEL).any())
+    )
+    if len(cells) < width or any(cells[width:]) or sparse:
         return None
     return cells[:width]

@@ -3,20 +3,22 @@
 A block's cells form one flat Arrow array, so the work per value is the same for any number of columns.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from gpusel.errors import InputError, Option
 from gpusel.files import names
+from gpusel.files.names import Mask, Texts
 from gpusel.files.source import Bytes
 from gpusel.files.tables.layout import is_filler, records
+from gpusel_kernels.threads import parallel
 
+Positions = NDArray[np.intp]
 BLOCK_BYTES = 1 << 20
 MISSING = ["", "NA", "N/A", "#N/A", "NaN", "NULL", "null", "Null", "na", "n/a", "nan", "<NA>", "?", "-", "."]
 NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)"
@@ -43,19 +45,19 @@ class Body:
             edges.append(self.line_end(edges[-1] + BLOCK_BYTES))
         return list(pairwise(edges))
 
-    def count(self, character: str, block: tuple[int, int]) -> int:
-        """How often a character occurs in a block."""
+    def count_lines(self, block: tuple[int, int]) -> int:
         start, end = block
-        return int(np.count_nonzero(np.frombuffer(self.data, np.uint8, end - start, start) == ord(character)))
+        return int(np.count_nonzero(np.frombuffer(self.data, np.uint8, end - start, start) == ord("\n")))
 
-    def cells(self, start: int, end: int) -> Any:
+    def cells(self, start: int, end: int) -> pa.Array:
         """The cells of these lines, row by row."""
         block = np.frombuffer(self.data, np.uint8, end - start, start)
         offsets = np.r_[0, np.flatnonzero(block[:-1] == 10) + 1, len(block)].astype(np.int32)
         lines = pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(block))
         if block.max(initial=0) > 127:
-            self.data[start:end].decode()
+            self.data[start:end].decode()  # This raises if the text is not UTF-8.
         rows = pc.split_pattern(pc.ascii_rtrim(lines, "\r\n"), self.separator)
+        # A block is regular if each line has the header's cells and is neither blank nor a comment.
         filled = pc.binary_length(pc.ascii_ltrim(lines, self.separator + ' "\r\n')).to_numpy()
         regular = (
             (np.diff(rows.offsets) == len(self.header)) & (filled > 0) & (block[offsets[:-1]] != ord("#"))
@@ -64,18 +66,17 @@ class Body:
             return self._irregular_cells(start, end)
         return rows.values
 
-    def _irregular_cells(self, start: int, end: int) -> Any:
+    def _irregular_cells(self, start: int, end: int) -> pa.Array:
         """The same, for lines with quoted separators, blanks or comments among them."""
         width = len(self.header)
         cells: list[str] = []
-        reader: Any = records(self.data[start:end].decode(), self.separator)
-        for row in reader:
+        for number, row in records(self.data[start:end].decode(), self.separator, width):
             if is_filler(row, width):
                 continue
             short = len(row) < width and any(self.header[len(row) :])
             if short or any(cell.strip() for cell in row[width:]):
-                line = self.data[:start].count(b"\n") + reader.line_num
-                raise ValueError(
+                line = self.data[:start].count(b"\n") + number
+                raise InputError(
                     f"line {line:,} ({names.listing(row, 1)}) has {len(row):,} cells where the table has "
                     f"{width:,}; mend or remove that line, or fetch the file again if it is cut short"
                 )
@@ -83,7 +84,7 @@ class Body:
         return pa.array(cells, pa.string())
 
 
-def tidy(cells: Any) -> Any:
+def tidy(cells: pa.Array) -> pa.Array:
     """Cells without the spaces and quotes around them."""
     cells = pc.utf8_trim_whitespace(cells)
     quoted = pc.and_(pc.starts_with(cells, '"'), pc.ends_with(cells, '"'))
@@ -93,7 +94,7 @@ def tidy(cells: Any) -> Any:
     return pc.if_else(quoted, pc.utf8_trim_whitespace(inner), cells)
 
 
-def _cast(cells: Any, present: NDArray[np.bool_]) -> NDArray[np.float64]:
+def _cast(cells: pa.Array, present: Mask) -> NDArray[np.float64]:
     """The cells as numbers, and NaN where not `present`."""
     _, offsets, characters = cells.buffers()
     validity = pa.py_buffer(np.packbits(present, bitorder="little"))
@@ -101,12 +102,14 @@ def _cast(cells: Any, present: NDArray[np.bool_]) -> NDArray[np.float64]:
     return masked.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _numbers(cells: Any, header: list[str], numeric: NDArray[np.bool_], decimal_comma: bool) -> NDArray[Any]:
-    """The cells as a matrix with NaN in the text columns."""
-    width = len(header)
+def _numbers(
+    cells: pa.Array, width: int, numeric: Mask, decimal_comma: bool
+) -> tuple[NDArray[np.float64], Positions]:
+    """The cells as a matrix with NaN in the text columns, and where the words among the numbers are."""
+    no_words = np.empty(0, np.intp)
     wanted = np.tile(numeric, len(cells) // width)
     spelt = cells
-    if decimal_comma:  # Swapping the two marks makes a point an error.
+    if decimal_comma:  # The two marks are swapped, so that a number with a point becomes an error.
         _, offsets, characters = cells.buffers()
         swapped = (characters.to_pybytes() if characters else b"").translate(bytes.maketrans(b",.", b".,"))
         spelt = pa.StringArray.from_buffers(len(cells), offsets, pa.py_buffer(swapped))
@@ -114,7 +117,7 @@ def _numbers(cells: Any, header: list[str], numeric: NDArray[np.bool_], decimal_
     ends = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
     wanted &= ends[1:] > ends[:-1]
     if not wanted.any():
-        return np.full((len(cells) // width, width), np.nan)
+        return np.full((len(cells) // width, width), np.nan), no_words
     last = np.frombuffer(cells.buffers()[2], np.uint8).take(ends[1:] - 1)
     odd = np.flatnonzero(wanted & (last - np.uint8(ord("0")) > 9))
     missing = names.among(tidy(cells.take(odd)), MISSING)
@@ -122,51 +125,57 @@ def _numbers(cells: Any, header: list[str], numeric: NDArray[np.bool_], decimal_
     first = np.flatnonzero(wanted[:width])[-1:]
     if missing.all() and names.looks_like(spelt.take(first), NUMBER).all():
         try:
-            return _cast(spelt, wanted).reshape(-1, width)
+            return _cast(spelt, wanted).reshape(-1, width), no_words
         except pa.ArrowInvalid:
             pass
     spelt = pc.replace_substring(tidy(spelt), "\N{MINUS SIGN}", "-")
-    if len(bad := np.flatnonzero(wanted & ~names.looks_like(spelt, NUMBER))):
-        row, column = divmod(int(bad[0]), width)
-        raise not_a_number(cells[bad[0]].as_py(), cells[row * width].as_py(), header[column] or column + 1)
-    return _cast(spelt, wanted).reshape(-1, width)
+    words = wanted & ~names.looks_like(spelt, NUMBER)
+    return _cast(spelt, wanted & ~words).reshape(-1, width), np.flatnonzero(words)
 
 
-def not_a_number(cell: str, row: object, column: object) -> ValueError:
+def not_a_number(cell: str, row: object, column: object) -> InputError:
     """The error for a stray word among numbers."""
     cell, row, column = (names.listing([str(part).strip('" ')]) for part in (cell, row, column))
-    return ValueError(
-        f"{cell} in row {row}, column {column} is not a number like the others; "
-        "correct it, or leave the cell empty if the value is missing"
+    return InputError(
+        f"{cell} in row {row}, column {column} is not a number like the others; correct it, leave the cell "
+        "empty if the value is missing, or set the column aside with ",
+        Option("ignore_column"),
     )
 
 
-def as_index(mask: NDArray[np.bool_]) -> Any:
+def as_index(mask: Mask) -> slice | Positions:
     """A mask as a slice where it can be one, which spares a copy."""
     where = np.flatnonzero(mask)
     return slice(where[0], where[-1] + 1) if len(where) and where[-1] - where[0] < len(where) else where
 
 
-def parse(body: Body, numeric: NDArray[np.bool_], decimal_comma: bool) -> tuple[NDArray[Any], list[Any]]:
-    """The numeric columns as one matrix, and each other column as an Arrow array."""
+def parse(
+    body: Body, numeric: Mask, decimal_comma: bool, threads: int
+) -> tuple[NDArray[np.float64], list[Texts], dict[str, InputError]]:
+    """The numeric columns as one matrix, each other column, and the error for each column with a stray word."""
     blocks, width = body.blocks(), len(numeric)
     kept, others = as_index(numeric), np.flatnonzero(~numeric)
+    # Each block writes its rows from the number of its first line, so that no block waits for another.
+    firsts = np.cumsum([0, *parallel(body.count_lines, blocks, threads)]).tolist()
+    values = np.empty((firsts[-1] + 1, int(numeric.sum())))
 
-    def convert(block: tuple[int, int], first: int) -> tuple[range, Any]:
-        cells = body.cells(*block)
-        rows = len(cells) // width
-        values[first : first + rows] = _numbers(cells, body.header, numeric, decimal_comma)[:, kept]
-        return range(first, first + rows), cells.take((np.arange(rows)[:, None] * width + others).ravel())
+    def convert(i: int) -> tuple[int, pa.Array, dict[str, InputError]]:
+        cells = body.cells(*blocks[i])
+        matrix, words = _numbers(cells, width, numeric, decimal_comma)
+        values[firsts[i] : firsts[i] + len(matrix)] = matrix[:, kept]
+        flaws = {}
+        for word in np.sort(words[np.unique(words % width, return_index=True)[1]]).tolist():
+            name, row = body.header[word % width], cells[word - word % width].as_py()
+            flaws[name] = not_a_number(cells[word].as_py(), row, name or word % width + 1)
+        return len(matrix), cells.take((np.arange(len(matrix))[:, None] * width + others).ravel()), flaws
 
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        counts = list(pool.map(lambda block: body.count("\n", block), blocks))
-        firsts = np.cumsum([0, *counts])
-        values = np.empty((firsts[-1] + 1, int(numeric.sum())))
-        done = list(pool.map(convert, blocks, firsts.tolist()))
+    done = parallel(convert, range(len(blocks)), threads)
     total = 0
-    for rows, _ in done:  # Close the gaps that blank lines left.
-        if rows.start != total:
-            values[total : total + len(rows)] = values[rows.start : rows.stop]
-        total += len(rows)
-    text = tidy(pa.concat_arrays([cells for _, cells in done]))
-    return values[:total], [text.take(np.arange(i, len(text), len(others))) for i in range(len(others))]
+    flaws: dict[str, InputError] = {}
+    for first, (rows, _, found) in zip(firsts, done, strict=False):
+        if first != total:  # Blank lines and comments have left a gap.
+            values[total : total + rows] = values[first : first + rows]
+        total += rows
+        flaws = flaws | found | flaws
+    text = tidy(pa.concat_arrays([cells for _, cells, _ in done])).to_numpy(zero_copy_only=False)
+    return values[:total], [text[i :: len(others)].copy() for i in range(len(others))], flaws
