@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gpusel.methods.results import Selection as Selection
     from gpusel.scanpy.drop_in import rank_genes_groups as rank_genes_groups
     from gpusel.statistics.prepared import Prepared as Prepared
+    from gpusel.statistics.pseudobulk import pseudobulk as pseudobulk
     from gpusel.statistics.study import prepare as prepare
 
 __version__ = "0.2.0"
@@ -36,6 +37,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "example": "files",
     "prepare": "statistics.study",
+    "pseudobulk": "statistics.pseudobulk",
     "rank_genes_groups": "scanpy.drop_in",
     "read": "files",
     "representation_entropy": "methods.pca.entropy",

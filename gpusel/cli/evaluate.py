@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import gpusel
 from gpusel.checks import one_of
-from gpusel.cli.options import Direction, Input, Resources, Values, option, whole_numbers
+from gpusel.cli.design import designed
+from gpusel.cli.options import Comparison, Direction, Genes, Input, Resources, Values, option, whole_numbers
 from gpusel.cli.output import TABLE_FORMATS, check_targets, deliver, say
 from gpusel.cli.products import Report, report_target, write_report
-from gpusel.cli.reading import opened, say_classes, say_preparation
+from gpusel.cli.reading import opened, say_classes
+from gpusel.cli.summary import say_preparation
 from gpusel.files import Dataset
 
 if TYPE_CHECKING:
@@ -31,9 +33,11 @@ def evaluate(
     source: Input,
     values: Values,
     resources: Resources,
+    comparison: Comparison,
+    genes: Genes,
     methods: Annotated[
-        str, option("Methods as for select, or all.", "--methods", "--method", "-m", metavar="A,B,...")
-    ] = "balanced_region",
+        str | None, option("Methods as for select, or all.", "--methods", "--method", "-m", metavar="A,B,...")
+    ] = None,
     k: Annotated[str | None, option("Gene counts; by default 10 a class.", "-k", metavar="N,N,...")] = None,
     direction: Direction = "both",
     classifier: Annotated[
@@ -75,27 +79,29 @@ def evaluate(
     gpusel evaluate cells.h5ad --label-column cell_type -m wilcoxon,cosg --classifier logistic
     """
     targets = [(output, TABLE_FORMATS), report_target(report)]
-    check_targets(targets, [source.file, source.labels])
+    check_targets(targets, [source.file, source.labels, *genes.files()])
     one_of("--table", table, _TABLES)
     if split + (train_where is not None) + (folds is not None or repeats != 1) > 1:
         raise ValueError("Choose one of --split, --train-where, and --folds with --repeats.")
     settings = {
-        "methods": [name.strip() for name in methods.split(",")],
+        "methods": methods and [name.strip() for name in methods.split(",")],
         "k": None if k is None else whole_numbers("-k", k),
         "classifier": _classifier(classifier),
+        **genes.arguments(),
         **values.arguments(),
         **resources.arguments(),
     }
-    named = [group_column, train_where and train_where.partition("=")[0].strip()]
+    named = [*comparison.columns(), group_column, train_where and train_where.partition("=")[0].strip()]
     with opened(source, resources, annotations=[name for name in named if name]) as data:
         if data.y is None:
             raise ValueError("evaluate needs classes: pass --labels or --label-column.")
         say_classes(data.y)
-        groups = None if group_column is None else _column(data, group_column)
-        result = gpusel.evaluate(
-            data, cv=folds, repeats=repeats, groups=groups, train=_training(data, split, train_where),
-            alpha=alpha, random_state=seed, direction=direction, **settings,
-        )  # fmt: skip
+        with designed(data, comparison, resources) as (data, design):
+            groups = None if group_column is None else _column(data, group_column)
+            result = gpusel.evaluate(
+                data, cv=folds, repeats=repeats, groups=groups, train=_training(data, split, train_where),
+                alpha=alpha, random_state=seed, direction=direction, **design, **settings,
+            )  # fmt: skip
     say_preparation(result.settings)
     splits, (method, count) = result.settings["splits"], result.best()
     say(f"Tested on {splits:,} split{'s' * (splits > 1)}, on the {result.backend} backend.")

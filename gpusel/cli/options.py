@@ -1,6 +1,7 @@
 """The groups of options that several commands share."""
 
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
@@ -10,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from gpusel.checks import one_of
+from gpusel.methods.registry import registry
 
 
 def option(help: str, *names: str, panel: str | None = None, metavar: str | None = None) -> Any:
@@ -59,7 +61,12 @@ class Input:
 @dataclass
 class Values:
     normalize: Annotated[
-        str, option("auto takes logs of raw counts only.", panel="Values", metavar="auto|log|none")
+        str,
+        option(
+            "auto normalises counts, TPM and the like, and takes logs.",
+            panel="Values",
+            metavar="auto|log|none",
+        ),
     ] = "auto"
     target_sum: Annotated[
         float | None, option("Counts per sample; by default their median.", panel="Values", metavar="N")
@@ -67,6 +74,10 @@ class Values:
     missing: Annotated[
         str, option("What to do with missing values.", panel="Values", metavar="mean|drop|raise")
     ] = "mean"
+    log_base: Annotated[
+        float | None,
+        option("The base of values that are already logs, for fold changes.", panel="Values", metavar="B"),
+    ] = None
     min_samples: Annotated[
         int | None,
         option("Pick only genes that are non-zero in this many samples.", panel="Values", metavar="N"),
@@ -77,6 +88,91 @@ class Values:
         """As keyword arguments of `gpusel.select`."""
         normalize = one_of("--normalize", self.normalize.lower(), ("auto", "log", "none"))
         return {**vars(self), "normalize": None if normalize == "none" else normalize}
+
+
+def _design(help: str, *names: str, metavar: str | None = "NAME") -> Any:
+    return option(help, *names, panel="Design", metavar=metavar)
+
+
+@dataclass
+class Comparison:
+    """What `cli.design.designed` turns into `batch`, `covariates` and `reference`."""
+
+    batch_column: Annotated[str | None, _design("Compare within these batches, donors or pairs.")] = None
+    no_batch: Annotated[
+        bool, _design("Do not adjust for a column named batch.", "--no-batch", metavar=None)
+    ] = False
+    covariate: Annotated[
+        list[str] | None, _design("A column to adjust for, such as age. May be repeated.")
+    ] = None
+    reference: Annotated[
+        list[str] | None,
+        _design("Compare with this class, not the rest. Repeat it to pool.", metavar="CLASS"),
+    ] = None
+    replicate_column: Annotated[
+        str | None, _design("Sum each donor's cells by class, and compare donors.")
+    ] = None
+
+    def columns(self) -> list[str]:
+        """The columns that these options name, which a reader must not take for genes."""
+        return [name for name in (self.batch_column, self.replicate_column, *(self.covariate or [])) if name]
+
+
+def _genes(help: str, metavar: str) -> Any:
+    return option(help, panel="Which genes may be picked", metavar=metavar)
+
+
+@dataclass
+class Genes:
+    include: Annotated[list[str] | None, _genes("Genes that must be picked.", "A,B|FILE")] = None
+    exclude: Annotated[list[str] | None, _genes("Genes to bar, or patterns such as 'MT-*'.", "A,B|FILE")] = (
+        None
+    )
+    max_share: Annotated[float | None, _genes("Bar genes with more of all counts than this.", "SHARE")] = None
+    max_fdr: Annotated[float | None, _genes("Pick only genes at or under this FDR.", "Q")] = None
+    min_log2_fold_change: Annotated[float | None, _genes("The least change, up or down.", "N")] = None
+    min_detected: Annotated[
+        float | None, _genes("The least share of samples on the higher side.", "SHARE")
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """As keyword arguments of `gpusel.select`."""
+        return vars(self) | {"include": gene_list(self.include), "exclude": gene_list(self.exclude)}
+
+    def files(self) -> list[Path]:
+        """The lists that are read, which no output may overwrite."""
+        return [
+            item
+            for item in gene_list([*(self.include or []), *(self.exclude or [])])
+            if isinstance(item, Path)
+        ]
+
+
+def gene_list(given: list[str] | None) -> list[str | Path]:
+    """Each value is a file, or genes with commas between them."""
+    found: list[str | Path] = []
+    for value in given or []:
+        found += [Path(value)] if os.path.isfile(value) else filter(None, map(str.strip, value.split(",")))
+    return found
+
+
+def methods_help(labelled_only: bool = False) -> str:
+    """The names of the methods, for an option's help."""
+    with_labels, without = (
+        [name for name, m in registry().items() if m.labelled == wanted] for wanted in (True, False)
+    )
+    text = f"By default it suits the data. With labels: {', '.join(with_labels)}."
+    return text if labelled_only else f"{text} Without: {', '.join(without)}."
+
+
+def gene_count(text: str | None) -> Any:
+    """The value of -k: a whole number or "all"."""
+    if text is None or text.lower() == "all":
+        return text and "all"
+    try:
+        return int(text)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is neither a whole number nor all.", param_hint="-k") from None
 
 
 @dataclass

@@ -7,7 +7,8 @@ import numpy as np
 
 from gpusel.cli.options import Input, Resources, option
 from gpusel.cli.output import TABLE_FORMATS, check_targets, deliver, say
-from gpusel.cli.reading import opened, say_preparation
+from gpusel.cli.reading import opened
+from gpusel.cli.summary import say_preparation
 from gpusel.files import Dataset
 
 if TYPE_CHECKING:

@@ -46,11 +46,27 @@ def write_gene_sets(picked: "Selection", path: Path) -> None:
     names = table["gene"]
     if "symbol" in table:
         names = table["symbol"].where(table["symbol"].fillna("") != "", names)
-    sets = table["class"].astype(str) + "_" + table["direction"] if "class" in table else picked.method
-    members = names.groupby(np.full(len(table), sets, dtype=object))
-    rows = [[name, f"gpusel {picked.method}", *genes.unique()] for name, genes in members]
+    sets: dict[str, dict[Any, None]] = {}
+    for name, row in zip(names, table.to_dict("records"), strict=True):
+        for title in _set_titles(picked, row):
+            sets.setdefault(title, {})[name] = None
+    rows = [[title, f"gpusel {picked.method}", *sets[title]] for title in sorted(sets)]
     with _writing(path) as temporary:
         temporary.write_text("".join("\t".join(inert(str(c)) for c in row) + "\n" for row in rows), "utf-8")
+
+
+def _set_titles(picked: "Selection", row: dict[Any, Any]) -> list[str]:
+    """With two classes, a gene that is down in one is up in the other, so it is in the sets of both."""
+    if picked.classes is None:
+        return [picked.method]
+    label, direction = str(row["class"]), row["direction"]
+    titles, mirrored = [f"{label}_{direction}"], {"up": "down", "down": "up"}.get(direction)
+    if len(picked.classes) == 2 and picked.settings["reference"] is None:
+        (other,) = set(map(str, picked.classes)) - {label}
+        titles += [f"{other}_{mirrored}"] * (
+            mirrored is not None and picked.settings["direction"] in ("both", mirrored)
+        )
+    return titles
 
 
 def write_matrix(data: Dataset, values: "PickedValues", path: Path) -> None:

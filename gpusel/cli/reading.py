@@ -1,6 +1,6 @@
 """Reading a command's input, and saying on stderr what was read and what was done to it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -87,12 +87,3 @@ def say_classes(y: Any) -> None:
     sizes = pd.Series(y).value_counts().sort_index(key=lambda labels: labels.astype(str))
     shown = ", ".join(f"{label} ({size:,})" for label, size in sizes.head(_CLASSES_SHOWN).items())
     say(f"{len(sizes):,} classes: {shown}{', ...' if len(sizes) > _CLASSES_SHOWN else '.'}")
-
-
-def say_preparation(settings: Mapping[str, Any]) -> None:
-    if settings.get("normalize"):
-        say(f"Normalised the counts to {settings['target_sum']:,.10g} a sample, and took log1p.")
-    if settings.get("filled_values"):
-        say(f"Filled {settings['filled_values']:,} missing values with their gene's mean.")
-    if settings.get("dropped_genes"):
-        say(f"Left out {settings['dropped_genes']:,} genes with missing values.")

@@ -1,10 +1,22 @@
 """`gpusel select`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import gpusel
-from gpusel.cli.options import Direction, Input, Resources, Values, option
+from gpusel.checks import one_of
+from gpusel.cli.design import designed
+from gpusel.cli.options import (
+    Comparison,
+    Direction,
+    Genes,
+    Input,
+    Resources,
+    Values,
+    gene_count,
+    methods_help,
+    option,
+)
 from gpusel.cli.output import TABLE_FORMATS, check_targets, deliver, say
 from gpusel.cli.products import (
     MATRIX_FORMATS,
@@ -14,25 +26,20 @@ from gpusel.cli.products import (
     write_matrix,
     write_report,
 )
-from gpusel.cli.reading import opened, say_classes, say_preparation, training
+from gpusel.cli.reading import opened, say_classes, training
+from gpusel.cli.summary import say_selection
+from gpusel.methods.call import Call
+from gpusel.methods.registry import check_options, named, own_options, registry, wants_labels
 
 
 def select(
     source: Input,
     values: Values,
     resources: Resources,
-    method: Annotated[
-        str | None,
-        option(
-            "balanced_region (the default with labels), region, pearson, spearman, euclidean, cosine, "
-            "information_gain, mutual_information, signal_to_noise, wilcoxon, t-test, cosg, "
-            "or pca_loading (the default without).",
-            "--method",
-            "-m",
-            metavar="NAME",
-        ),
-    ] = None,
-    k: Annotated[int | None, option("How many genes; by default 10 a class.", "-k", metavar="N")] = None,
+    comparison: Comparison,
+    genes: Genes,
+    method: Annotated[str | None, option(methods_help(), "--method", "-m", metavar="NAME")] = None,
+    k: Annotated[str | None, option("How many genes; by default 10 a class.", "-k", metavar="N|all")] = None,
     direction: Direction = "both",
     omega: Annotated[
         float | None, option("For pca_loading, 0 to 1: higher keeps more genes. Default 0.5.", metavar="W")
@@ -54,41 +61,46 @@ def select(
     \b
     gpusel select --example srbct
     gpusel select counts.tsv --labels samples.csv --label-column group -k 50
+    gpusel select counts.tsv --labels samples.csv --batch-column donor --reference control --max-fdr 0.05 -k all
     gpusel select cells.h5ad --label-column cell_type -m wilcoxon --direction up
+    gpusel select cells.h5ad --label-column cell_type -m panel -k 100 --exclude 'MT-*'
     gpusel select data.gct --labels data.cls -o markers.csv --report markers.html
     gpusel select expression.csv --genes-in rows --omega 0.3
     """
     targets = [(output, (*TABLE_FORMATS, ".gmt")), (matrix_out, MATRIX_FORMATS), report_target(report)]
-    check_targets(targets, [source.file, source.labels])
-    unsupervised: dict[str, Any] = {} if omega is None else {"omega": omega}
-    if n_components is not None:
-        unsupervised["n_components"] = int(n_components) if n_components.isdecimal() else n_components
-    if unsupervised and method not in (None, "pca_loading"):
-        raise ValueError(f"--omega and --n-components are options of pca_loading, not of {method}.")
-    labelled = method != "pca_loading" and not unsupervised
-    with opened(source, resources, labelled) as whole:
-        data = training(whole, all_samples or not labelled)
-        y = data.y if labelled else None
-        if y is not None:
-            say_classes(y)
+    check_targets(targets, [source.file, source.labels, *genes.files()])
+    components = int(n_components) if n_components and n_components.isdecimal() else n_components
+    own = own_options({"omega": omega, "n_components": components})
+    asked = None if method is None else named(one_of("method", method, registry()))
+    if asked is not None:
+        check_options(asked, own)
+    labelled = wants_labels(asked, own)
+    settings = {"k": gene_count(k), "direction": direction, **own, **genes.arguments()}
+    settings |= {**values.arguments(), **resources.arguments()}
+    with opened(source, resources, labelled, annotations=comparison.columns()) as whole:
+        data = training(whole, all_samples) if labelled else replace(whole, y=None)
+        if data.y is not None:
+            say_classes(data.y)
         elif labelled and method is not None:
             raise ValueError(f"--method {method} needs classes: pass --labels or --label-column.")
         elif labelled:
             say("There are no labels, so genes are picked by the structure that they carry.")
-        settings = {**unsupervised, **values.arguments(), **resources.arguments()}
-        picked = gpusel.select(data, y, method=method, k=k, direction=direction, **settings)
-        say_preparation(picked.settings)
-        say(f"Picked {len(picked):,} genes by {picked.method}, on the {picked.backend} backend.")
+        with designed(data, comparison, resources) as (data, design):
+            call = Call.of(data, None, method, **design, **settings)
+            prepared = call.prepared()
+            picked = call.scores(prepared).picked(call.methods[0].name)
+        say_selection(picked)
         if matrix_out is not None or report is not None:
             from gpusel.picked import PickedValues
 
-            scored = PickedValues(picked, data, y, **resources.arguments())
+            scored = PickedValues(picked, prepared)
             if matrix_out is not None:
-                write_matrix(whole, scored, matrix_out)
+                write_matrix(data if comparison.replicate_column else whole, scored, matrix_out)
             if report is not None:
                 write_report(report, source, scored)
     if output is not None and output.suffix.lower() == ".gmt":
         write_gene_sets(picked, output)
     else:
         about = {"method": picked.method, "backend": picked.backend, "settings": picked.settings}
+        about |= {"significant_genes": picked.n_significant}
         deliver(picked.to_frame(), output, about)

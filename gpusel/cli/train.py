@@ -3,18 +3,22 @@
 from pathlib import Path
 from typing import Annotated
 
-from gpusel.cli.options import Direction, Input, Resources, Values, option
+from gpusel.cli.design import designed
+from gpusel.cli.options import Comparison, Direction, Genes, Input, Resources, Values, methods_help, option
 from gpusel.cli.output import check_targets, deliver, say
-from gpusel.cli.reading import opened, say_classes, say_preparation, training
+from gpusel.cli.reading import opened, say_classes, training
+from gpusel.cli.summary import say_selection
 
 
 def train(
     source: Input,
     values: Values,
     resources: Resources,
+    comparison: Comparison,
+    genes: Genes,
     output: Annotated[Path, option("The model to write: .json.", "--output", "-o", metavar="FILE")],
     method: Annotated[
-        str | None, option("A method with labels, as for select.", "--method", "-m", metavar="NAME")
+        str | None, option(methods_help(labelled_only=True), "--method", "-m", metavar="NAME")
     ] = None,
     k: Annotated[int | None, option("How many genes; by default 10 a class.", "-k", metavar="N")] = None,
     direction: Direction = "both",
@@ -29,18 +33,18 @@ def train(
     """
     from gpusel.models import model, model_file
 
-    check_targets([(output, (".json",))], [source.file, source.labels])
-    settings = {**values.arguments(), **resources.arguments()}
-    with opened(source, resources) as whole:
+    check_targets([(output, (".json",))], [source.file, source.labels, *genes.files()])
+    settings = {**genes.arguments(), **values.arguments(), **resources.arguments()}
+    with opened(source, resources, annotations=comparison.columns()) as whole:
         data = training(whole, all_samples)
         if data.y is None:
             raise ValueError("train needs classes: pass --labels or --label-column.")
         say_classes(data.y)
-        fitted, picked = model.train(
-            data, data.y, method=method, k=k, direction=direction, alpha=alpha, **settings
-        )
-    say_preparation(picked.settings)
-    say(f"Picked {len(picked):,} genes by {picked.method}, on the {picked.backend} backend.")
+        with designed(data, comparison, resources) as (data, design):
+            fitted, picked = model.train(
+                data, data.y, method=method, k=k, direction=direction, alpha=alpha, **design, **settings
+            )
+    say_selection(picked)
     model_file.save(fitted, output)
     say(f"Wrote {output}.")
     deliver(picked.to_frame(), None)

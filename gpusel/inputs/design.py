@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusel.checks import one_of
 from gpusel.engine.job import SAMPLES
-from gpusel.errors import InputError, Name, Option
+from gpusel.errors import InputError, Name, Option, Part
 from gpusel.inputs.labels import Labels, factorize, per_sample
 from gpusel.inputs.matrix import Data, is_a
 from gpusel.types import Floats, Mask, Names, Positions
@@ -18,8 +18,16 @@ MAX_TERMS = 5000
 """The most batches, and the most columns of covariates. The linear model decomposes a square of that size."""
 
 
-class ConfoundedError(InputError):
-    """A class cannot be told from its batch or from the covariates."""
+class DesignError(InputError):
+    """The batches or the covariates cannot be adjusted for. `term` says which."""
+
+    term: str
+
+    @classmethod
+    def about(cls, term: str, *parts: Part) -> "DesignError":
+        error = cls(*parts)
+        error.term = term
+        return error
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,10 +98,11 @@ class Design:
             names = self.batches.classes[present[code]].tolist()
             where = "batch" + "es" * (len(names) > 1) + " " + ", ".join(map(repr, names[:5]))
             lacking = "no other class" if self.reference is None else f"no {self.name(self.reference)}"
-            raise ConfoundedError(
+            raise DesignError.about(
+                "batch",
                 f"Class {self.name(code)} is confounded with its batch: all its samples are in {where}"
                 f"{', ...' * (len(names) > 5)}, where there is {lacking}. "
-                "No analysis can separate that class from its batch."
+                "No analysis can separate that class from its batch.",
             )
 
     def with_terms(self, data: Data, batch: Any, covariates: Any, reference: Any) -> "Design":
@@ -151,17 +160,20 @@ def _batches(names: Names, codes: Positions, groups: Groups) -> Labels | None:
     """The batches of the samples that take part. One batch is the same as none."""
     batches, present = compacted(Groups(np.where(groups.codes >= 0, codes, -1).astype(np.int32), len(names)))
     if len(present) > MAX_TERMS:
-        raise InputError(
-            Name("batch"), f" has {len(present):,} values; the limit is {MAX_TERMS:,}. Is it a column of ids?"
+        raise DesignError.about(
+            "batch",
+            Name("batch"),
+            f" has {len(present):,} values; the limit is {MAX_TERMS:,}. Is it a column of ids?",
         )
     return Labels(names[present], batches) if len(present) > 1 else None
 
 
 def _require_values(known: Mask, groups: Groups, data: Data, what: str) -> None:
     if len(lacking := groups.rows[~known[groups.rows]]):
-        raise InputError(
+        raise DesignError.about(
+            what,
             f"The {what} is missing for {len(lacking):,} of the samples, such as "
-            f"{data.matrix.describe(SAMPLES, int(lacking[0]))}. Fill it in, or remove those samples' labels."
+            f"{data.matrix.describe(SAMPLES, int(lacking[0]))}. Fill it in, or remove those samples' labels.",
         )
 
 

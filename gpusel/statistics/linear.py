@@ -13,7 +13,7 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.job import Job, Output, Tile, Totals
 from gpusel.engine.view import View
 from gpusel.errors import Name
-from gpusel.inputs.design import ConfoundedError, Design
+from gpusel.inputs.design import Design, DesignError
 from gpusel.statistics.by_class import Statistics
 from gpusel.statistics.jobs import TallyJob
 from gpusel.statistics.subsets import Subset, reduce_each
@@ -74,7 +74,8 @@ class Nuisance(NamedTuple):
             axis=1, initial=0
         )
         for code in np.flatnonzero(leaning * np.sqrt(groups.size) > 1e-5):
-            raise ConfoundedError(
+            raise DesignError.about(
+                "covariates",
                 f"Class {design.name(code)} is confounded with ",
                 Name("covariates"),
                 ", which alone tell it from the others. No analysis can separate them; leave that covariate out.",

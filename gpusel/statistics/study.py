@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusel.checks import unexpected_keywords
 from gpusel.engine.backends import BackendName, Devices, Resources
-from gpusel.engine.view import open_view
+from gpusel.engine.view import View, open_view
 from gpusel.errors import InputError, Name, X, Y
 from gpusel.files.dataset import Dataset
 from gpusel.inputs.design import Design, named_columns
@@ -121,6 +121,14 @@ class Study:
                 raise InputError(Name(name), " compares classes, so it needs labels: pass ", Y, ".")
         return cls(data, design.with_terms(data, batch, covariates, reference), how, resources, reopen)
 
+    def opened(self, effort: float = 1) -> View:
+        """The values as they were given, on a backend that suits a job of this effort."""
+        return (
+            self.data.raw
+            if isinstance(self.data, Prepared)
+            else open_view(self.data.matrix, self.resources, effort)
+        )
+
     def prepared(self, effort: float = 1) -> Prepared:
         """Choose a backend for a job that takes `effort` times as long as `balanced_region`, and read X."""
         data, how = self.data, self.how
@@ -130,7 +138,7 @@ class Study:
         counts = how.normalize == "log" or (
             how.normalize and source.home is None and looks_like_counts(source.peek())
         )
-        raw = open_view(data.matrix, self.resources, effort + _NORMALIZING_EFFORT * bool(counts))
+        raw = self.opened(effort + _NORMALIZING_EFFORT * bool(counts))
         values = fit_values(raw, self.design.groups, how)
         return Prepared(
             data.matrix, data.annotations, data.index, design=self.design, how=how, raw=raw, values=values

@@ -146,7 +146,7 @@ def test_names_stay_text_and_whole_in_a_narrow_terminal(run, monkeypatch):
         ("--threads 0", "--threads must be from 1"),
         ("--normalize log", "--normalize log takes counts"),
         ("--normalize none --target-sum 9", "--target-sum has an effect only with --normalize log."),
-        ("--omega 0.3 -m region", "options of pca_loading"),
+        ("--omega 0.3 -m region", "--omega is an option of pca_loading"),
         ("-o a.xlsx", "end its name with"),
         ("-o absent/a.tsv", "no such folder"),
         ("-o a.tsv --matrix-out a.tsv", "already an input or output"),
