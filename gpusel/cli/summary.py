@@ -40,7 +40,8 @@ def say_selection(picked: Selection) -> None:
         )
     elif count is not None:
         say(
-            f"{count:,} gene{'s are' if count > 1 else ' is'} significant (FDR under {SIGNIFICANT}, by {settings['test']})."
+            f"{count:,} gene{'s are' if count > 1 else ' is'} significant "
+            f"(FDR under {SIGNIFICANT}, by {settings['test']})."
         )
     say_preparation(settings)
     if settings.get("log_base") and not settings["normalize"]:
