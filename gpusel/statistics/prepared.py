@@ -56,6 +56,8 @@ class Prepared(Data):
     """The `batch` and `covariates` that `prepare` got, which also apply to other labels."""
     require_unchanged: Callable[[], None] | None = None
     """For an object that the caller holds: raises if X is no longer what was prepared."""
+    anndata: tuple[Any, str | None, bool] | None = None
+    """If X was an AnnData: it, and the `layer` and `use_raw` that were read. `rank_genes_groups` writes to it."""
     _held: dict[Hashable, Any] = field(default_factory=dict)
     _variants: deque["Prepared"] = field(default_factory=lambda: deque(maxlen=4))
 

@@ -46,10 +46,11 @@ class RankJob(Job):
         """Each class's sum of midranks less what it would be by chance, of shape (classes, genes), and the ties.
 
         The ties are the sum of `t**3 - t` over the runs of `t` equal values. They have shape (genes,), or
-        (classes, genes) against a reference.
+        (classes, genes) against a reference. The totals are used up.
         """
         doubled = totals["ranks"]
         if self.reference is None:  # The samples' mean doubled rank is a whole number, so this is exact.
             sizes = namespace(doubled).asarray(self.groups.sizes[:, None].astype(np.float64))
-            doubled = doubled - sizes * (doubled.sum(axis=0) / self.groups.size)
-        return doubled / 2, totals["ties"]
+            doubled -= sizes * (doubled.sum(axis=0) / self.groups.size)
+        doubled /= 2
+        return doubled, totals["ties"]

@@ -237,6 +237,8 @@ def prepare(
     prepared = study.prepared(effort=_MANY_CALLS)
     if isinstance(X, Prepared):
         return prepared
+    if is_a(X, "anndata", "AnnData"):
+        prepared = replace(prepared, anndata=(X, options.get("layer"), options.get("use_raw", False)))
     copied = prepared.backend.xp is not np and study.data.matrix.source.home is None
     check = _Unchanged(study.reopen, quick=copied)
     return replace(

@@ -135,7 +135,7 @@ class Kernels(Protocol):
         """
 
     def argsort(self, values: Array) -> Array:
-        """The rising order of floats that are on the host. Equal float32 values keep their order."""
+        """The rising order along the last axis of one or two. Equal float32 values keep their order."""
 
     def check_indices(self, block: Sparse, threads: int) -> tuple[bool, bool]:
         """Whether every index is in range, and whether each line's rise strictly. `indptr` must be sound."""

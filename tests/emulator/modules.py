@@ -5,6 +5,7 @@ import sys
 import types
 
 import numpy as np
+import scipy.special
 
 from . import cuda, functions, kernels, real, sparse
 from .arrays import ndarray
@@ -69,6 +70,7 @@ def _add_cupyx():
         **_take(functions, "empty_pinned zeros_pinned"),
     )
     _module("cupyx.scipy")
+    _module("cupyx.scipy.special", twin=scipy.special)
     _module("cupyx.scipy.sparse", **sparse.NAMES)
 
 

@@ -9,6 +9,7 @@ import cupy
 import cupyx
 import cupyx.jit
 import cupyx.scipy.sparse
+import cupyx.scipy.special
 
 __all__ = ["MODULES", "bind", "cupy", "cupyx", "has_device"]
 

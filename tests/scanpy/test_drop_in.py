@@ -1,5 +1,7 @@
 """`rank_genes_groups` against scanpy and COSG."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import gpusel
+from gpusel.engine.view import View
+from gpusel.scanpy import settings
 from gpusel.scanpy.compare import RANKINGS, TESTS
 from tests.containers import counts
+from tests.scanpy.test_compare import TESTS as SCIPY
 from tests.shared_data import shared
 
 sc = pytest.importorskip("scanpy")
@@ -194,7 +199,8 @@ def test_raw_counts_get_a_warning_and_nan_an_error():
     ("arguments", "message"),
     [
         ({"method": "wilcox"}, "Did you mean 'wilcoxon'"),
-        ({"method": "logreg"}, "use scanpy"),
+        ({"method": "logreg", "groups": ["c1"]}, "at least two"),
+        ({"tie_corect": True}, "Did you mean 'tie_correct'"),
         ({"groups": "c1"}, "a list"),
         ({"groups": ["c3"]}, "Unknown group 'c3'"),
         ({"groups": ["c1"], "reference": "c1"}, "only the reference"),
@@ -232,3 +238,182 @@ def test_empty_text_cannot_name_a_group():
         gpusel.rank_genes_groups(adata, "kind")
     gpusel.rank_genes_groups(adata, "kind", groups=["c2"])
     assert adata.uns[KEY]["names"].dtype.names == ("c2",)
+
+
+def by_name(adata, name, group):
+    found = adata.uns[KEY]
+    return pd.Series(found[name][group], found["names"][group]).sort_index()
+
+
+def assert_same_entries(ours, theirs, names=NUMBERS):
+    for group in theirs.uns[KEY]["names"].dtype.names:
+        for name in names:
+            found, expected = by_name(ours, name, group), by_name(theirs, name, group)
+            pd.testing.assert_series_equal(found, expected, rtol=1e-5, atol=1e-6)
+
+
+def ranking(adata, **arguments):
+    return gpusel.rank_genes_groups(adata, "kind", copy=True, **arguments)
+
+
+def ratio_of_means(values, adata, group, other):
+    means = [values[np.asarray(cells)].mean(axis=0) + 1e-9 for cells in (adata.obs["kind"] == group, other)]
+    return pd.Series(np.log2(means[0] / means[1]), adata.var_names).sort_index()
+
+
+@pytest.mark.parametrize("method", ["t-test", "wilcoxon", "cosg"])
+@pytest.mark.parametrize("reference", ["rest", "c2"])
+def test_counts_per_million_have_their_true_fold_changes(method, reference):
+    adata = cells(np.asarray)
+    adata.X = np.expm1(adata.X) / np.expm1(adata.X).sum(axis=1, keepdims=True) * 1e6
+    other = adata.obs["kind"] != "c1" if reference == "rest" else adata.obs["kind"] == reference
+    found = by_name(ranking(adata, method=method, reference=reference), "logfoldchanges", "c1")
+    assert_allclose(found, ratio_of_means(adata.X, adata, "c1", other), atol=1e-5)
+
+
+def test_faint_genes_of_unlogged_data_have_their_true_fold_changes():
+    adata = cells(np.asarray)
+    adata.X = adata.X * 1.1 + 1000.5 * ~adata.var["some"].to_numpy()
+    found = by_name(ranking(adata, mask_var="some"), "logfoldchanges", "c1")
+    assert_allclose(
+        found, ratio_of_means(adata.X, adata, "c1", adata.obs["kind"] != "c1")[found.index], atol=1e-5
+    )
+
+
+def test_scaled_values_get_a_warning_with_their_nan_fold_changes():
+    adata = cells(np.asarray)
+    adata.X -= adata.X.mean(axis=0)
+    with pytest.warns(UserWarning, match="negative values"):
+        assert by_name(ranking(adata), "logfoldchanges", "c1").isna().any()
+
+
+@pytest.mark.parametrize("base", [None, 2])
+def test_means_of_the_unlogged_values(backend, base):
+    adata, unlogged = cells(), cells(np.asarray)
+    adata.uns["log1p"] = {"base": base}
+    unlogged.X = np.expm1(unlogged.X * np.log(base or np.e))
+    options = {"reference": "c2", "backend": backend}
+    expected = ratio_of_means(unlogged.X, adata, "c1", adata.obs["kind"] == "c2")
+    for method, tested in ("wilcoxon", adata), ("t-test", unlogged):
+        found = ranking(adata, method=method, mean_in_log_space=False, **options)
+        assert_allclose(by_name(found, "logfoldchanges", "c1"), expected, atol=1e-5)
+        with np.errstate(all="ignore"):
+            theirs = sc.tl.rank_genes_groups(tested, "kind", method=method, reference="c2", copy=True)
+        assert_same_entries(found, theirs, ["scores", "pvals"])
+
+
+def test_wilcoxon_illico_is_wilcoxon():
+    found = ranking(cells(), method="wilcoxon_illico")
+    assert found.uns[KEY]["params"]["method"] == "wilcoxon_illico"
+    assert_same_entries(found, ranking(cells(), method="wilcoxon"))
+
+
+def test_the_defaults_follow_scanpys_preset(monkeypatch):
+    defaults = {"method": "wilcoxon", "mean_in_log_space": False, "tie_correct": True}
+    expected, plain = ranking(cells(), **defaults), ranking(cells())
+    preset = SimpleNamespace(rank_genes_groups=SimpleNamespace(**defaults))
+    monkeypatch.setattr(settings, "_settings", lambda: SimpleNamespace(preset=preset))
+    assert_same_entries(ranking(cells()), expected)
+    assert_same_entries(ranking(cells(), method="t-test", mean_in_log_space=True), plain)
+
+
+@pytest.mark.skipif(not hasattr(sc, "Preset"), reason="needs scanpy 1.13")
+@pytest.mark.parametrize("method", TESTS)
+def test_it_matches_scanpy_under_its_preset(method):
+    with sc.settings.override(preset=sc.Preset.ScanpyV2Preview):
+        assert_same(cells(), method=method)
+
+
+def test_threads_follow_n_jobs_if_it_was_set(monkeypatch):
+    used, reduce = [], View.reduce
+    monkeypatch.setattr(
+        View, "reduce", lambda view, job: used.append(view.backend.threads) or reduce(view, job)
+    )
+    monkeypatch.setattr(settings, "available_threads", lambda: 8)
+    for known, given, expected in [
+        (SimpleNamespace(n_jobs=3), None, 3),
+        (SimpleNamespace(n_jobs=3), 2, 2),
+        (SimpleNamespace(n_jobs=-1), None, 8),
+        (SimpleNamespace(n_jobs=1, model_fields_set={"n_jobs"}), None, 1),
+    ]:
+        monkeypatch.setattr(settings, "_settings", lambda known=known: known)
+        ranking(cells(), n_threads=given)
+        assert used[-1] == expected
+
+
+def test_scanpys_own_default_is_not_taken_for_a_setting():
+    assert settings.n_jobs() is None
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
+@pytest.mark.parametrize("arguments", [{}, {"groups": ["c2", "c1", "B cell"], "mask_var": "some", "C": 0.1}])
+def test_logreg_matches_scanpy(backend, container, arguments):
+    adata, options = cells(container), {"method": "logreg", "max_iter": 1000, "tol": 1e-10, **arguments}
+    ours, theirs = (
+        ranking(adata, backend=backend, **options),
+        sc.tl.rank_genes_groups(adata, "kind", copy=True, **options),
+    )
+    assert ours.uns[KEY].keys() == theirs.uns[KEY].keys()
+    assert table(ours).shape == table(theirs).shape
+    assert_same_entries(ours, theirs, ["scores"])
+
+
+@pytest.mark.parametrize("pair", [("c1", "c2"), ("c2", "c1")])
+def test_logreg_of_two_groups_puts_each_groups_own_genes_first(pair):
+    adata = cells(np.asarray)
+    adata.X[:, 0] += 5 * (adata.obs["kind"] == pair[0])
+    found = ranking(adata, method="logreg", groups=pair).uns[KEY]["names"]
+    assert (found[pair[0]][0], found[pair[1]][-1]) == ("g0", "g0")
+    found = ranking(adata, method="logreg", groups=pair[:1], reference=pair[1]).uns[KEY]["names"]
+    assert found[0].tolist() == ("g0",)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"method": "wilcoxon", "reference": "c2", "pts": True},
+        {"mask_var": "some", "pts": True},
+        {"method": "logreg"},
+    ],
+)
+def test_a_prepared_anndata_is_ranked_as_prepared(backend, arguments):
+    adata, logged = cells(), cells()
+    adata.layers["counts"] = adata.X.expm1().rint()
+    logged.X = adata.layers["counts"].copy()
+    sc.pp.normalize_total(logged, target_sum=100)
+    sc.pp.log1p(logged)
+    data = gpusel.prepare(adata, "kind", layer="counts", target_sum=100, backend=backend)
+    assert gpusel.rank_genes_groups(data, "kind", **arguments) is None
+    assert adata.uns[KEY]["params"]["layer"] == "counts"
+    expected = ranking(logged, **arguments)
+    if arguments.get("method") == "wilcoxon":  # scanpy's normalisation rounds, and so ties, differently.
+        assert_same_entries(adata, expected, ["logfoldchanges"])
+    else:
+        assert_same_entries(adata, expected, expected.uns[KEY].keys() & NUMBERS)
+    if "pts" in arguments:
+        pd.testing.assert_frame_equal(adata.uns[KEY]["pts"], expected.uns[KEY]["pts"])
+
+
+def test_what_prepare_settled_cannot_change():
+    adata = cells()
+    adata.obs["donor"] = np.arange(120) % 2
+    with pytest.raises(ValueError, match="already prepared"):
+        gpusel.rank_genes_groups(gpusel.prepare(adata, "kind"), "kind", layer="halved")
+    with pytest.raises(ValueError, match="with a batch"):
+        gpusel.rank_genes_groups(gpusel.prepare(adata, "kind", batch="donor"), "kind")
+    with pytest.raises(TypeError, match="prepared from one"):
+        gpusel.rank_genes_groups(gpusel.prepare(adata.X, adata.obs["kind"].to_numpy()), "kind")
+
+
+@pytest.mark.parametrize(("method", "passes"), [("t-test", 1), ("wilcoxon", 2)])
+def test_ten_thousand_groups_take_no_more_passes_than_two(method, passes, monkeypatch):
+    rng, jobs, reduce = np.random.default_rng(0), [], View.reduce
+    kind = rng.permutation(np.r_[np.arange(30_000) // 3, np.zeros(300, int)]).astype(str)
+    X = np.log1p(rng.poisson(2, (len(kind), 6)) * 0.7)
+    adata = sc.AnnData(sparse.csr_matrix(X), obs={"kind": pd.Categorical(kind)})
+    monkeypatch.setattr(View, "reduce", lambda view, job: jobs.append(job) or reduce(view, job))
+    gpusel.rank_genes_groups(adata, "kind", method=method, reference="0", tie_correct=True, pts=True)
+    assert len(jobs) == passes and len(adata.uns[KEY]["names"].dtype) == 9_999
+    for group in "1", "9999":
+        expected = SCIPY[method](X[kind == group], X[kind == "0"])
+        assert_allclose(by_name(adata, "pvals", group), expected, rtol=1e-6)

@@ -22,7 +22,7 @@ Turn = tuple[int, int]
 def rounded(scores: Array) -> Array:
     """Scores as they are compared: in float32, with rounding error read as 0."""
     with np.errstate(over="ignore"):
-        return np.where(np.abs(scores) < NEGLIGIBLE, 0, scores).astype(np.float32)
+        return namespace(scores).where(abs(scores) < NEGLIGIBLE, 0, scores).astype(np.float32)
 
 
 class RankedLists(Ranking):

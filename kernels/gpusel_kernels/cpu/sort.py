@@ -30,8 +30,11 @@ _SHORT = 40
 
 
 def argsort(values: Array) -> Array:
-    keys, spare = np.empty((2, len(values)), dtype=np.int64)
-    return sorted_keys(frozen(values), keys, spare, np.empty(BUCKETS, dtype=np.int32)) & POSITION
+    keys = np.empty(values.shape, dtype=np.int64)
+    spare, buckets = np.empty(values.shape[-1], dtype=np.int64), np.empty(BUCKETS, dtype=np.int32)
+    for line, own in zip(np.atleast_2d(frozen(values)), np.atleast_2d(keys), strict=True):
+        sorted_keys(line, own, spare, buckets)
+    return np.bitwise_and(keys, POSITION, out=keys)
 
 
 def field_of(value: float) -> int:
