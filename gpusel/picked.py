@@ -30,7 +30,7 @@ class PickedValues:
         self.picked, self.matrix = picked, data.matrix
         n_genes = data.matrix.source.shape[1]
         names, named = data.matrix.genes, not np.array_equal(picked.genes, picked.indices)
-        if picked.indices.max() >= n_genes or (
+        if picked.indices.max(initial=0) >= n_genes or (
             named and names is not None and list(names[picked.indices]) != list(picked.genes)
         ):
             raise ValueError(

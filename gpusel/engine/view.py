@@ -66,6 +66,8 @@ class View:
     def dense(self, genes: Array) -> Array:
         """Some genes, in any order, as a float64 samples x genes array."""
         distinct, positions = np.unique(genes, return_inverse=True)
+        if not len(genes):
+            return np.empty((self.shape[0], 0))
         values = self.take(distinct).reduce(_Gather(self.shape[0]))["values"]
         with self.backend.activate():
             return values if np.array_equal(distinct, genes) else values[:, positions]

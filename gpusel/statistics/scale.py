@@ -81,21 +81,24 @@ def require_one_scale(samples: Samples, rows: Positions, matrix: Matrix) -> None
     An unlogged sample reaches far higher than the logged ones, and its highest value stands much further
     above its mean. Samples that differ only in depth have neither the gap nor the other shape.
     """
-    own, n_genes = samples.only(rows), matrix.source.shape[1]
+    own = samples.only(rows)
     logged = (own.high <= LARGEST_LOG) & (own.fractional > own.nonzero // 2)
-    signed = logged & (own.low < 0)
-    # Log ratios are small even when they are unlogged, and what gives those away is having no negative value.
-    logged, gap = (signed, 1.5 * np.median(own.high[signed])) if signed.any() else (logged, 0)
-    if n_genes < _LEAST_GENES or logged.all() or not logged.any():
+    if (signed := logged & (own.low < 0)).any():
+        logged = signed
+    if matrix.source.shape[1] < _LEAST_GENES or logged.all() or not logged.any():
         return
     with np.errstate(all="ignore"):  # An empty sample has no shape.
         shape = (own.high - own.low) / (own.total / own.nonzero - own.low)
-    higher = ~logged & (own.nonzero > 0) & (own.low >= 0)
-    if not gap:
-        gap = 4 * own.high[logged].max()
-        if (own.high[higher & (own.fractional > 0)] <= gap).any():
-            return
-    unlogged = higher & (own.high > gap) & (shape > 2.5 * np.median(shape[logged]))
+    others, top = ~logged & (own.nonzero > 0) & (own.low >= 0), own.high[logged]
+    skewed = others & (shape > 2.5 * np.median(shape[logged]))
+    if signed.any():
+        # Log ratios are small even when unlogged. What gives a few such samples away is having no negative.
+        centred = -np.median(own.low[logged]) > 0.25 * np.median(top) and 0 < others.sum() <= 0.1 * len(rows)
+        unlogged = others & (own.low > 0) if centred else np.zeros_like(others)
+        unlogged |= skewed & (own.high > 1.5 * np.median(top))
+    else:  # Cells that run from shallow to deep leave no gap.
+        gap = not (others & (own.fractional > 0) & (own.high <= 4 * top.max())).any()
+        unlogged = skewed & (own.high > 4 * top.max()) & gap
     if not unlogged.any():
         return
     few = unlogged.sum() <= logged.sum()
