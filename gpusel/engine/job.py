@@ -5,6 +5,7 @@ Dask chunks.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -103,6 +104,20 @@ class Job(ABC):
 
     def output_bytes(self, window: Window) -> int:
         return sum(prod(o.shape_in(window)) * np.dtype(o.dtype).itemsize for o in self.outputs().values())
+
+
+@dataclass
+class Visit(Job):
+    """Hands each block to a function. A local source on the host delivers them in order."""
+
+    function: Callable[[Any], object] = id
+    whole: int | None = None
+
+    def outputs(self) -> dict[str, Output]:
+        return {}
+
+    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
+        self.function(tile.block)
 
 
 @dataclass

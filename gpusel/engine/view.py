@@ -1,14 +1,14 @@
 """A view is a source as a job sees it: on a backend, after some steps, and perhaps only some of its genes."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gpusel.engine.backends import Backend, Resources
-from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals, Window
+from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals, Visit, Window
 from gpusel.engine.sources.base import LocalSource, Source
-from gpusel.engine.sources.memory import to_scipy
+from gpusel.engine.sources.memory import SparseSource, to_scipy
 from gpusel.engine.steps import Step
 from gpusel.engine.task import Task
 from gpusel_kernels.arrays import Array, to_float64
@@ -76,23 +76,40 @@ class View:
         """Some genes, in rising order, as a SciPy matrix. The source must be sparse and read on the host."""
         from scipy.sparse import hstack, vstack
 
-        job = _GatherSparse()
-        self.take(genes).reduce(job)
-        return (hstack if self.matrix.source.major == GENES else vstack)(job.parts)
+        parts: list[Any] = []
+        self.take(genes).reduce(Visit(lambda block: parts.append(to_scipy(block).copy())))
+        return (hstack if self.matrix.source.major == GENES else vstack)(parts)
 
+    def in_float32(self) -> "View":
+        """For many passes over a sparse matrix on the host: its values after the steps, rounded and in memory.
 
-@dataclass
-class _GatherSparse(Job):
-    """Keeps the tiles, which a local source delivers in order along its major axis."""
+        This is the view itself if a copy would save nothing, or take over a quarter of the memory allowed.
+        """
+        source = self.matrix.source
+        shared = source.block if isinstance(source, SparseSource) and self.genes is None else None
+        size = source.stored * (4 if shared else 8)
+        if (
+            not isinstance(source, LocalSource)
+            or (shared and not self.steps)
+            or size > self.backend.room() / 4
+        ):
+            return self
+        data = np.empty(source.stored, np.float32)
+        indices = shared.indices if shared else np.empty(source.stored, np.int32)
+        ends = [np.zeros(1, np.int64)]
 
-    parts: list[Any] = field(default_factory=list)
+        def keep(block: Sparse) -> None:
+            done = ends[-1][-1]
+            with np.errstate(over="ignore"):
+                data[done : done + block.size] = block.data
+            if not shared:
+                indices[done : done + block.size] = block.indices
+            ends.append(block.indptr[1:] + done)
 
-    def outputs(self) -> dict[str, Output]:
-        return {}
-
-    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        assert isinstance(tile.block, Sparse)
-        self.parts.append(to_scipy(tile.block).copy())
+        self.reduce(Visit(keep))
+        kept = slice(ends[-1][-1])
+        copy = Sparse(data[kept], indices[kept], np.concatenate(ends), self.shape, source.major == GENES)
+        return View(Matrix(SparseSource(copy)), self.backend)
 
 
 @dataclass

@@ -144,7 +144,10 @@ class Kernels(Protocol):
         """Copy positions `first .. last` of every line, in whichever orientation the backend prefers."""
 
     def multiply(self, block: Sparse, vectors: Array, out: Array, threads: int) -> None:
-        """`out += block @ vectors`. Both are C-contiguous float64, a multiple of `PRODUCT_COLUMNS` wide."""
+        """`out += block @ vectors`. Both are C-contiguous floats, a multiple of `PRODUCT_COLUMNS` wide.
+
+        The host multiplies in the type of `vectors`, and a GPU in float64.
+        """
 
 
 ORIGIN_ROWS = 8

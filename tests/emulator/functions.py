@@ -120,6 +120,15 @@ def as_strided(x, shape=None, strides=None):
     return wrap(np.lib.stride_tricks.as_strided(values, shape, strides))
 
 
+def syrk(trans, a, out, alpha=1.0, beta=0.0, lower=False):
+    """As in cuBLAS, only one triangle of `out` is written."""
+    assert a.dtype == out.dtype and a.flags.forc and out.flags.forc
+    values, target = {"N": unwrap(a), "T": unwrap(a).T}[trans], unwrap(out)
+    triangle = np.tri(len(values), dtype=bool)
+    np.copyto(target, alpha * values @ values.T + beta * target, where=triangle if lower else triangle.T)
+    return out
+
+
 def empty_pinned(shape, dtype=float, order="C"):
     MACHINE.require()
     return poison(np.empty(shape, dtype, order))

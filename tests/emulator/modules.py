@@ -38,6 +38,7 @@ def _add_cupy():
     )
     _module("cupy.linalg", twin=np.linalg)
     _module("cupy.random", **functions.RANDOM)
+    _module("cupy.cublas", syrk=functions.syrk)
     _module("cupy.lib")
     _module("cupy.lib.stride_tricks", as_strided=functions.as_strided)
 

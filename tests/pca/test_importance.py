@@ -10,9 +10,10 @@ import gpusel
 from gpusel.engine.backends import Backend
 from gpusel.engine.view import View
 from gpusel.inputs.matrix import as_source
-from gpusel.methods.pca.lanczos import leading_eigenpairs
+from gpusel.methods.pca.lanczos import Operator, leading_eigenpairs
 from tests.containers import DEVICE, HOST, LAYOUTS, awkward, counts, each
 from tests.pca.reference import assert_close, cells, importance, log_normalized
+from tests.scale.stored import group
 
 SHAPES = pytest.mark.parametrize("shape", [(23, 90), (90, 23)], ids=["wide", "tall"])
 
@@ -103,13 +104,66 @@ def test_iterative_solver(backend, iterating, layout, normalize):
 def test_iterating_on_a_sparse_gene_far_from_zero(iterating, mean):
     X = cells(600, 560).astype(np.float64)
     X[:, 0] = X[:, :50].sum(axis=1) + mean
-    assert_close(scored(sparse.csr_array(X), n_components=5, min_samples=0), importance(X, 5), 1e-3)
+    found = scored(sparse.csr_array(X), n_components=5, min_samples=0, normalize=None)
+    assert_close(found, importance(X, 5), 1e-3)
+
+
+@pytest.mark.parametrize("kind", ["low rank", "tiny", "huge and left out"])
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_float64_takes_over_where_float32_fails(backend, iterating, layout, kind):
+    X, mask = cells(600, 560).astype(np.float64), np.arange(560) > 0
+    if kind == "low rank":
+        X = X[np.arange(600) % 4]
+    else:
+        X[:, int(kind == "tiny")] *= 1e-60 if kind == "tiny" else 1e60
+    options = {"n_components": 20, "min_samples": 0, "mask": mask, "normalize": None, "backend": backend}
+    expected = importance(X, 3 if kind == "low rank" else 20, mask)
+    assert_close(scored(LAYOUTS[layout](X), **options), expected, 1e-3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_stopping_rule_on_noise(iterating, seed):
+    """Noise crowds the spectrum, which is where the solver stops early."""
+    rng, count = np.random.default_rng(seed), [1, 2, 5, 10, 20, 30][seed]
+    X = sparse.random_array((900, 800), density=0.1, format="csr", rng=rng)
+    found = scored(X, n_components=count, normalize=None, backend="numpy")
+    assert_close(found, importance(X.toarray(), count), 3e-4)
+
+
+@pytest.mark.parametrize("layout", ["C", "csr", "csc"])
+def test_a_gpu_forms_the_correlation_matrix_in_one_pass_if_it_fits(gpu, iterating, layout, monkeypatch):
+    X, jobs, reduce = cells(600, 560), [], View.reduce
+    monkeypatch.setattr(View, "reduce", lambda view, job: jobs.append(job) or reduce(view, job))
+    monkeypatch.setattr("gpusel.methods.pca.correlation._STRIP", 100)
+    options = {"n_components": 4, "min_samples": 0, "normalize": None, "backend": "cuda"}
+    assert_close(scored(LAYOUTS[layout](X), **options), importance(X, 4), 1e-3)
+    assert len(jobs) == 2
+    jobs.clear()
+    assert_close(scored(LAYOUTS[layout](X), **options, memory_limit="3.7MB"), importance(X, 4), 1e-3)
+    assert len(jobs) > 4
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_iterating_normalises_once_if_there_is_room(iterating, layout, on_disk, monkeypatch, tmp_path):
+    X, passes, reduce = cells(600, 560), [], View.reduce
+    monkeypatch.setattr(
+        View, "reduce", lambda view, job: passes.append(bool(view.steps)) or reduce(view, job)
+    )
+    given = group(layout)(X, tmp_path) if on_disk else LAYOUTS[layout](X)
+    options = {"n_components": 4, "min_samples": 0, "normalize": "log", "backend": "numpy"}
+    assert_close(scored(given, **options), importance(log_normalized(X), 4), 1e-3)
+    assert sum(passes) == 2
+    passes.clear()
+    monkeypatch.setattr(Backend, "room", lambda *_, **__: 16 * np.count_nonzero(X) - 1)
+    assert_close(scored(given, **options), importance(log_normalized(X), 4), 1e-3)
+    assert sum(passes) > 4
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc"])
 def test_iterating_on_several_devices(emulated, iterating, layout):
     emulated.device_count, X = 2, cells(600, 560)
-    found = scored(LAYOUTS[layout](X), n_components=5, min_samples=0, devices="all")
+    found = scored(LAYOUTS[layout](X), n_components=5, min_samples=0, normalize=None, devices="all")
     assert_close(found, importance(X, 5), 1e-3)
 
 
@@ -118,7 +172,7 @@ def test_iterating_on_several_devices(emulated, iterating, layout):
 )
 def test_lanczos_on_hard_spectra(spectrum):
     diagonal = np.pad(np.array(spectrum, dtype=float), (0, 600 - len(spectrum)))[:, None]
-    values, vectors = leading_eigenpairs(lambda block: diagonal * block, 600, 10, 16)
+    values, vectors = leading_eigenpairs(Operator(diagonal.__mul__, 600, 16), 10, lambda _, found: abs(found))
     np.testing.assert_allclose(values, diagonal[:10, 0], atol=1e-8)
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(10), atol=1e-10)
     np.testing.assert_allclose(diagonal * vectors, vectors * values, atol=1e-5)
@@ -140,6 +194,9 @@ def test_product_kernel(backend, layout, dtype):
 
 def test_jobs_survive_pickling(backend, iterating, monkeypatch):
     reduce, X = View.reduce, cells(500, 560)
+    monkeypatch.setattr(View, "in_float32", lambda view: view)  # as for Dask, the one source that pickles
     monkeypatch.setattr(View, "reduce", lambda view, job: reduce(view, pickle.loads(pickle.dumps(job))))
-    picked = gpusel.select(sparse.csr_array(X), n_components=3, min_samples=0, omega=0.5, backend=backend)
+    picked = gpusel.select(
+        sparse.csr_array(X), n_components=3, min_samples=0, omega=0.5, normalize=None, backend=backend
+    )
     assert_close(picked.importances, importance(X, 3), 1e-3)

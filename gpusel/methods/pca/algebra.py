@@ -1,6 +1,6 @@
 """Dense linear algebra on NumPy or CuPy arrays, and the resources that it takes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from threading import Lock
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from gpusel.engine.backends import Backend
 from gpusel.engine.sources.base import Source
+from gpusel.errors import Part
 from gpusel_kernels.arrays import Array, beside, namespace, on_device, to_host
 from gpusel_kernels.threads import available_threads
 
@@ -70,10 +71,12 @@ def eigenpairs(gram: Array) -> tuple[Array, Array]:
     return _denoised(values[::-1]), vectors[:, ::-1].copy()
 
 
-def require_gram(backend: Backend, shape: tuple[int, int], what: str, advice: str, spare: int = 0) -> None:
+def require_gram(
+    backend: Backend, shape: tuple[int, int], what: str, advice: Sequence[Part], spare: int = 0
+) -> None:
     """Refuse a decomposition that cannot fit together with `spare` more Gram matrices."""
     size = (DECOMPOSITION_BYTES + 8 * spare) * min(shape) ** 2
-    backend.require(size, f"{what} {shape[0]:,} samples x {shape[1]:,} genes", advice)
+    backend.require(size, f"{what} {shape[0]:,} samples x {shape[1]:,} genes", *advice)
 
 
 def effort(source: Source, decompositions: int = 1) -> float:

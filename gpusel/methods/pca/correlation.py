@@ -1,46 +1,112 @@
-"""The correlation matrix of the genes as an operator: `Z'(Z V)`, where Z is never formed."""
+"""The correlation matrix of the genes, `Z'Z`, as an operator. The standardised matrix Z is never formed."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals
+from gpusel.engine.view import View
 from gpusel.methods.pca.algebra import Operand
 from gpusel.methods.pca.columns import Columns, Scaling
+from gpusel.methods.pca.lanczos import NeedsFloat64, Operator
 from gpusel_kernels.arrays import Array, namespace
 from gpusel_kernels.blocks import Sparse
 from gpusel_kernels.protocol import PRODUCT_COLUMNS
+from gpusel_kernels.threads import spans
 
-_FARTHEST = 1e6
-"""The most standard deviations between a gene's mean and zero at which centring can wait for the product."""
+WIDEST = 2 * PRODUCT_COLUMNS
+"""Narrow blocks of vectors need less arithmetic in all, and wide ones fewer passes."""
+_FARTHEST, _FARTHEST_SINGLE = 1e6, 100
+"""The most standard deviations from a gene's mean to zero at which centring can wait for the product."""
+_GPU_ITERATING = {True: 4e5, False: 3e4}
+"""What all the passes over a sparse or a dense matrix cost a GPU for each stored value, in the float32
+operations of a matrix product."""
+_STRIP = 1024
 
 
-class Correlation:
-    """Multiplies by the correlation matrix of some `genes`, `width` columns at a time.
+def operators(standardised: Columns, genes: Array) -> Iterator[Operator]:
+    """Ways to multiply by the correlation matrix of some genes, the fastest first. The last is in float64."""
+    view, columns = standardised.view, standardised.take(genes)
+    source, backend, scaling = view.matrix.source, view.backend, columns.scaling
+    (n_samples, size), scale = columns.shape, scaling.scale
+    if (
+        backend.devices
+        and n_samples * size**2 < _GPU_ITERATING[source.sparse] * source.stored
+        and 4 * size**2 < backend.room() / 3
+    ):
+        yield _formed(columns)
+    # Each column of Z has length 1, and so a standard deviation of 1 / sqrt(samples).
+    farthest = np.abs((scaling.shift + scaling.offset) * scale).max() * n_samples**0.5
+    if not source.sparse or farthest > _FARTHEST:
+        yield Operator(partial(_dense_product, columns), size, WIDEST)
+        return
+    if not backend.on_gpu and farthest < _FARTHEST_SINGLE and np.abs(np.log10(scale)).max() < 15:
+        yield _SparseCorrelation(view.in_float32(), scaling, genes, np.float32).operator()
+    yield _SparseCorrelation(view, scaling, genes, np.float64).operator()
 
-    A sparse matrix is read whole and as it is stored, with a weight of zero for the other genes: that is
-    cheaper than leaving them out on every pass.
+
+def _formed(columns: Columns) -> Operator:
+    """A GPU builds the whole matrix in one pass. In float32 that is quick on consumer cards too."""
+    size = columns.shape[1]
+    gram = columns.view.reduce(_LowerGram(columns.scaling, size))["gram"]
+    xp = namespace(gram)
+    for strip in spans(size, _STRIP):  # Mirroring a strip at a time takes no second matrix.
+        gram[strip, strip.stop :] = gram[strip.stop :, strip].T
+        gram[strip, strip] += xp.tril(gram[strip, strip], -1).T
+    return Operator(
+        lambda vectors: (gram @ xp.asarray(vectors, np.float32)).astype(float), size, WIDEST, True
+    )
+
+
+@dataclass
+class _LowerGram(Job):
+    """The lower triangle of `Z'Z` in float32, on a GPU."""
+
+    scaling: Scaling
+    size: int
+    whole = SAMPLES
+    label = "Building the correlation matrix"
+    scratch = 8
+
+    def outputs(self) -> dict[str, Output]:
+        return {"gram": Output((self.size, self.size), along=None, dtype=np.float32)}
+
+    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
+        from cupy.cublas import syrk
+
+        for block, _ in self.scaling.pieces(tile, SAMPLES, backend):
+            syrk("T", block.astype(np.float32, order="C"), out["gram"], beta=1.0, lower=True)
+
+
+def _dense_product(columns: Columns, vectors: Array) -> Array:
+    return columns.view.reduce(_DenseRoundTrip(columns.scaling, Operand(vectors), vectors.shape))["product"]
+
+
+class _SparseCorrelation:
+    """Multiplies by X as it is stored, and centres and scales the vectors in its place.
+
+    The genes that are left out get a weight of zero, which is cheaper than cutting them out on every pass.
     """
 
-    WIDEST = 2 * PRODUCT_COLUMNS
+    def __init__(self, view: View, scaling: Scaling, genes: Array, dtype: Any) -> None:
+        """`view` has every gene, and `scaling` only the chosen `genes`. Products are taken in `dtype`."""
+        self._view, self._dtype, self._size = view, dtype, len(genes)
+        self._scale, self._places = Operand(scaling.scale[:, None]), Operand(genes)
+        self._means = Operand((scaling.shift + scaling.offset) * scaling.scale)
 
-    def __init__(self, standardised: Columns, genes: Array) -> None:
-        self._view, self._genes, self._columns = standardised.view, genes, standardised.take(genes)
-        source, scaling = self._view.matrix.source, self._columns.scaling
-        self._scale = Operand(scaling.scale[:, None])
-        means = (scaling.shift + scaling.offset) * scaling.scale
-        self._means, self._places = Operand(means), Operand(genes)
-        self._sparse = source.sparse and np.abs(means).max() * source.shape[0] ** 0.5 < _FARTHEST
-        # Narrow blocks need less arithmetic in all, and wide ones fewer passes.
-        self.width = PRODUCT_COLUMNS if self._sparse and not self._view.steps else self.WIDEST
+    def operator(self) -> Operator:
+        return Operator(
+            self, self._size, WIDEST if self._view.steps else PRODUCT_COLUMNS, self._dtype == np.float32
+        )
 
+    @np.errstate(all="ignore")  # A gene that is left out may overflow float32, which shows in the totals.
     def __call__(self, vectors: Array) -> Array:
-        if not self._sparse:
-            dense = _DenseRoundTrip(self._columns.scaling, Operand(vectors), vectors.shape)
-            return self._columns.view.reduce(dense)["product"]
-        (n_samples, n_genes), xp = self._view.shape, namespace(vectors)
-        weights = xp.zeros((n_genes, self.width))
+        (n_samples, n_genes), xp, width = self._view.shape, namespace(vectors), vectors.shape[1]
+        weights = xp.zeros((n_genes, width), self._dtype)
         weights[self._places.on(xp)] = vectors * self._scale.on(xp)
         scratch = 8 * self._view.backend.on_gpu
         if self._view.matrix.source.major == SAMPLES:
@@ -48,19 +114,21 @@ class Correlation:
             found = self._view.reduce(_SparseRoundTrip(Operand(weights), centre, weights.shape, scratch))
             product, total = found["product"], found["total"]
         else:
-            scores = self._one_way(weights, SAMPLES, n_samples, scratch)
-            scores -= scores.mean(axis=0)
-            product, total = self._one_way(scores, GENES, n_genes, scratch), scores.sum(axis=0)
+            job = _SparseProduct(Operand(weights), SAMPLES, (n_samples, width), scratch)
+            scores = self._view.reduce(job)["product"]
+            scores = (scores - scores.mean(axis=0)).astype(self._dtype, copy=False)
+            job = replace(job, vectors=Operand(scores), axis=GENES, shape=weights.shape)
+            product, total = self._view.reduce(job)["product"], scores.sum(axis=0, dtype=float)
+        if self._dtype == np.float32 and not np.isfinite(total).all():
+            raise NeedsFloat64
         xp = namespace(product)
         return product[self._places.on(xp)] * self._scale.on(xp) - self._means.on(xp)[:, None] * total
-
-    def _one_way(self, vectors: Array, axis: int, length: int, scratch: int) -> Array:
-        job = _SparseProduct(Operand(vectors), axis, (length, self.width), scratch)
-        return self._view.reduce(job)["product"]
 
 
 @dataclass
 class _DenseRoundTrip(Job):
+    """`Z'(Z V)`, of `shape` (genes, width)."""
+
     scaling: Scaling
     vectors: Operand
     shape: tuple[int, int]
@@ -90,11 +158,12 @@ class _SparseRoundTrip(Job):
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
         block, xp = tile.block, backend.xp
         assert isinstance(block, Sparse)
-        scores = xp.zeros((block.shape[0], self.shape[1]))
-        backend.kernels.multiply(block, self.vectors.on(xp), scores, backend.threads)
+        vectors = self.vectors.on(xp)
+        scores = xp.zeros((block.shape[0], self.shape[1]), vectors.dtype)
+        backend.kernels.multiply(block, vectors, scores, backend.threads)
         scores -= self.centre.on(xp)
         backend.kernels.multiply(block.T, scores, out["product"], backend.threads)
-        out["total"] += scores.sum(axis=0)
+        out["total"] += scores.sum(axis=0, dtype=float)
 
 
 @dataclass

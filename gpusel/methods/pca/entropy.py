@@ -63,7 +63,7 @@ def representation_entropy(
         if base == 1 or not len(genes):
             return float("nan")
         columns = columns.take(genes).times(1 / sizes[genes].max())
-        require_gram(view.backend, columns.shape, "The spectrum of", "Measure fewer genes, with mask.")
+        require_gram(view.backend, columns.shape, "The spectrum of", ["Measure fewer genes, with mask."])
         values = to_host(eigenvalues(columns.gram()))
     values = values[values > 0] ** (1 if centred else 0.5)
     shares = values / values.sum()

@@ -1,21 +1,25 @@
 """Each gene's importance, from the principal components of the standardised matrix."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusel.errors import Name
 from gpusel.methods.pca.algebra import DECOMPOSITION_BYTES, Operand, eigenpairs, require_gram
 from gpusel.methods.pca.columns import Columns, Projection
-from gpusel.methods.pca.correlation import Correlation
-from gpusel.methods.pca.lanczos import basis_size, leading_eigenpairs
+from gpusel.methods.pca.correlation import WIDEST, operators
+from gpusel.methods.pca.lanczos import NeedsFloat64, basis_size, leading_eigenpairs
 from gpusel_kernels.arrays import Array, namespace, to_host
 
 # Rough costs, in floating-point operations of a large matrix product.
 _EIGH = 20
 """For the cube of the matrix's side."""
 _ITERATING = 20_000
-"""For each stored value, over all the passes of the iterative solver."""
+"""For each stored value, over all the passes of the iterative solver. Sparse values take a third."""
+_SPARE_VECTORS = 512
+"""With this many more in its basis, the solver seldom needs a restart."""
 
 
 class Importance(NamedTuple):
@@ -31,12 +35,8 @@ def importance(standardised: Columns, genes: Array, n_components: int | None) ->
     columns = standardised.take(genes)
     backend, least = columns.view.backend, len(genes) ** -0.5
     if n_components is not None and _iterates(columns, n_components):
-        size = 8 * len(genes) * 2 * basis_size(n_components, Correlation.WIDEST)
-        backend.require(size, f"Finding {n_components:,} components", "Ask for fewer.")
-        product = Correlation(standardised, genes)
-        values, vectors = leading_eigenpairs(product, len(genes), n_components, product.width)
-        return Importance(_from_loadings(values, vectors), "iterative")
-    advice = "Pass a small n_components, such as 50, together with k."
+        return Importance(_iterate(standardised, genes, n_components), "iterative")
+    advice = "Pass a small ", Name("n_components"), ", such as 50, together with ", Name("k"), "."
     require_gram(backend, columns.shape, "Decomposing", advice)
     values, vectors = eigenpairs(columns.gram())
     if not columns.wide:
@@ -48,6 +48,21 @@ def importance(standardised: Columns, genes: Array, n_components: int | None) ->
     return Importance(to_host(columns.view.reduce(job)["value"]) / singular.sum(), "exact")
 
 
+def _iterate(standardised: Columns, genes: Array, count: int) -> Array:
+    backend, each = standardised.view.backend, 16 * len(genes)  # A restart copies part of the basis.
+    least = basis_size(count, WIDEST)
+    backend.require(each * least, f"Finding {count:,} components", "Ask for fewer.")
+    # A GPU's products are quick, and its eigendecompositions of a large basis are not.
+    roomy = not backend.on_gpu and 2 * each * (least + _SPARE_VECTORS) < backend.room()
+    for operator in operators(standardised, genes):
+        with suppress(NeedsFloat64):
+            return _from_loadings(
+                *leading_eigenpairs(operator, count, _from_loadings, roomy * _SPARE_VECTORS)
+            )
+        del operator  # It may hold a large matrix.
+    raise AssertionError("The last operator is in float64.")
+
+
 def gene_factor(values: Array, vectors: Array) -> Array:
     """From the eigenpairs of Z'Z: a short matrix whose columns have the lengths and angles of those of Z."""
     rank = int((values > 0).sum())
@@ -57,10 +72,11 @@ def gene_factor(values: Array, vectors: Array) -> Array:
 def _iterates(columns: Columns, n_components: int) -> bool:
     """Whether iterating beats a full decomposition, or is all that fits."""
     side, source = min(columns.shape), columns.view.matrix.source
-    if side <= basis_size(n_components, Correlation.WIDEST):
+    if side <= basis_size(n_components, WIDEST):
         return False
     exact = side**2 * (max(columns.shape) + _EIGH * side)
-    return exact > _ITERATING * source.stored or DECOMPOSITION_BYTES * side**2 > columns.view.backend.room()
+    iterative = _ITERATING * source.stored / (3 if source.sparse else 1)
+    return exact > iterative or DECOMPOSITION_BYTES * side**2 > columns.view.backend.room()
 
 
 def _from_loadings(values: Array, vectors: Array) -> Array:

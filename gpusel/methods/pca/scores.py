@@ -108,7 +108,15 @@ class Loadings(Ranking):
         if request.k is not None or (self._cells and omega is None):
             return k, None
         shape = self._moments.columns.shape[0], len(self._kept)
-        advice = "Pass k in place of omega, with a small n_components such as 50."
+        advice = (
+            "Pass ",
+            Name("k"),
+            " in place of ",
+            Name("omega"),
+            ", with a small ",
+            Name("n_components"),
+            " such as 50.",
+        )
         require_gram(self._backend, shape, "Choosing k for", advice, SPARE_GRAMS)
         return k, DEFAULT_OMEGA if omega is None else float(omega)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cupy
 import numpy as np
 
 from gpusel.engine.backends import Backend
-from gpusel.engine.job import GENES, Job, Output, Partial, Tile, Totals, Window, merge
+from gpusel.engine.job import GENES, Partial, Tile, Visit, Window, merge
 from gpusel.engine.sources.base import LocalSource, Source, fold
 from gpusel.engine.sources.gpu.upload import Uploader
 from gpusel.engine.sources.memory import DenseSource, SparseSource
@@ -81,19 +81,6 @@ class _Wrapper(LocalSource):
         return self.source.running_total(axis)
 
 
-@dataclass
-class _Copy(Job):
-    """A job that does nothing, for planning the tiles of a plain read."""
-
-    whole: int | None = None
-
-    def outputs(self) -> dict[str, Output]:
-        return {}
-
-    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        pass
-
-
 class _Resident(_Wrapper):
     """One window of a source, uploaded once."""
 
@@ -103,7 +90,7 @@ class _Resident(_Wrapper):
         size, by_gene = _stored_in(source, window), source.major == GENES
         data = cupy.empty(size, dtype=self.dtype)
         indices = cupy.empty(size * self.sparse, dtype=np.int32)
-        reading = Task(_Copy(), Backend("numpy", backend.threads, backend.memory_limit))
+        reading = Task(Visit(), Backend("numpy", backend.threads, backend.memory_limit))
         ends, done = [np.zeros(1, dtype=np.int64)], 0
         uploader, tiles = (
             Uploader(backend.threads, data.nbytes),
@@ -145,7 +132,7 @@ class _Streamed(_Wrapper):
 
     def plan(self, task: Task, window: Window) -> list[Window]:
         """Tiles must suit the host's memory as well."""
-        reading = Task(_Copy(task.job.whole), task.backend)
+        reading = Task(Visit(whole=task.job.whole), task.backend)
         return max(super().plan(task, window), self.source.plan(reading, window), key=len)
 
     def read(self, window: Window, backend: Backend) -> Block:
