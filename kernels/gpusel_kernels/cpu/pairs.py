@@ -4,10 +4,10 @@ import numpy as np
 
 from gpusel_kernels.arrays import Array, aligned_zeros, comparison_type, flatten
 from gpusel_kernels.blocks import Block, Sparse
-from gpusel_kernels.cpu.compile import bisect, frozen, index, inline, kernel, parts
-from gpusel_kernels.cpu.ranks import _read_dense, _read_sparse
+from gpusel_kernels.cpu.compile import frozen, index, inline, kernel
+from gpusel_kernels.cpu.ranks import _read_dense, _sort_classes
 from gpusel_kernels.cpu.simd import load, store
-from gpusel_kernels.cpu.sort import BITS, BUCKETS, POSITION, ZERO, sorted_keys
+from gpusel_kernels.cpu.sort import BITS, BUCKETS, POSITION, ZERO
 from gpusel_kernels.groups import Groups
 
 _LANES = 32
@@ -17,61 +17,61 @@ _LANES = 32
 def pair_margins(block: Block, cells: Groups, weights: Array) -> Array:
     n_genes, n_classes, real = block.shape[1], weights.shape[1], comparison_type(block.dtype)
     if isinstance(block, Sparse):
-        values, codes = np.empty(block.size, dtype=real), np.empty(block.size, dtype=np.int32)
-        bounds = np.zeros(n_genes + 1, dtype=np.int64)
-        _read_sparse(*parts(block), frozen(cells.codes), values, codes, bounds)
+        values, rows, bounds = (
+            block.data.astype(real, copy=False),
+            block.indices,
+            block.indptr.astype(np.int64),
+        )
     else:
         x, row_step, step = flatten(block)
-        values, codes = np.empty((n_genes, cells.size), dtype=real), cells.codes[cells.rows]
+        values, rows = np.empty((n_genes, cells.size), dtype=real), cells.rows
         bounds = np.arange(n_genes + 1) * cells.size
-        _read_dense(frozen(x), cells.rows * row_step, step, 0, values)
+        _read_dense(frozen(x), rows * row_step, step, 0, values)
     # The rows of the table are laid out in `_sweep`.
     table = aligned_zeros((n_classes + 4, _LANES), np.int32 if cells.sizes.max() ** 2 < 2**31 else np.int64)
     table[-1, 0] = 1
     out = np.zeros((n_genes, n_classes, n_classes))
-    _margins(values.ravel(), codes, bounds, not isinstance(block, Sparse), cells.sizes, weights, table, out)
+    genes = (
+        frozen(values.ravel()),
+        frozen(rows.astype(np.int32, copy=False)),
+        bounds,
+        not isinstance(block, Sparse),
+    )
+    _margins(*genes, frozen(cells.codes), cells.sizes, weights, table, out)
     return out
 
 
 @kernel
 def _margins(
-    values: Array, codes: Array, bounds: Array, dense: bool, sizes: Array, weights: Array,
+    values: Array, rows: Array, bounds: Array, dense: bool, codes: Array, sizes: Array, weights: Array,
     table: Array, out: Array,
 ) -> None:  # fmt: skip
-    """`codes` has a cell for each value or, if `dense`, one list that serves every gene."""
-    n_rows, (n_batches, n_classes, _) = sizes.sum(), weights.shape
-    keys, spare = np.empty(n_rows, dtype=np.int64), np.empty(n_rows, dtype=np.int64)
+    """`rows` has the sample of each value or, if `dense`, one list that serves every gene."""
+    n_rows, (n_batches, n_classes, _) = len(codes), weights.shape
+    keys, spare = np.empty(n_rows + 1, dtype=np.int64), np.empty(n_rows + 2, dtype=np.int64)
     buckets, steps = np.empty(BUCKETS, dtype=np.int32), np.empty(n_rows, dtype=np.int32)
-    batch_of = np.arange(len(sizes)) // n_classes
-    firsts = np.zeros(n_batches, dtype=np.int64)
-    for batch in range(1, n_batches):
-        firsts[batch] = firsts[batch - 1] + sizes[(batch - 1) * n_classes : batch * n_classes].sum()
+    batch_of, firsts = np.empty(len(sizes), dtype=np.int64), np.zeros(n_batches + 1, dtype=np.int64)
+    for cell in range(len(sizes)):
+        batch = batch_of[cell] = cell // n_classes
+        firsts[batch + 1] = max(firsts[batch + 1], firsts[batch]) + sizes[cell]
     ends, latest, counts = np.empty_like(firsts), np.empty_like(firsts), np.empty((2, len(sizes)), np.int64)
     for gene in range(len(out)):
         start, stop = bounds[gene], bounds[gene + 1]
-        line = sorted_keys(values[start:stop], keys[: stop - start], spare[: stop - start], buckets)
-        cells = codes if dense else codes[start:stop]
-        zeros_start = bisect(line, 0, len(line), ZERO << BITS)
-        zeros_stop = bisect(line, zeros_start, len(line), (ZERO + 1) << BITS)
-        # The non-zero values are dealt out to their batches in rising order. A step is twice the value's class,
-        # plus 1 if it ties with the one before. `counts` has each cell's negative values and its positive ones.
-        counts[:], latest[:] = 0, -1
+        line = _sort_classes(values[start:stop], rows[0 if dense else start :], codes, keys, spare, buckets)
+        # The values are dealt out to their batches in rising order. A step is twice the value's class, plus 1
+        # if it ties with the one before. `counts` has each cell's negative values and its positive ones.
+        counts[:], before = 0, -1
         for batch in range(n_batches):
-            ends[batch] = firsts[batch]
-        for first, last, side in (0, zeros_start, 0), (zeros_stop, len(line), 1):
-            end, before = ends[0], latest[0]
-            for i in range(index(first), index(last)):
-                cell, value = cells[index(line[i] & POSITION)], line[i] >> BITS
-                counts[side, index(cell)] += 1
-                if n_batches == 1:  # Registers are faster than the arrays.
-                    steps[index(end)], end, before = 2 * cell + (value == before), end + 1, value
-                else:
-                    own = index(batch_of[index(cell)])
-                    code = cell - batch_of[index(cell)] * n_classes
-                    steps[index(ends[own])] = 2 * code + (value == latest[own])
-                    ends[own], latest[own] = ends[own] + 1, value
-            if n_batches == 1:
-                ends[0] = end
+            ends[batch], latest[batch] = firsts[batch], -1
+        for i in range(len(line)):
+            cell, value = line[i] & POSITION, line[i] >> BITS
+            counts[index(value > ZERO), index(cell)] += 1
+            if n_batches == 1:  # Registers are faster than the arrays.
+                steps[i], ends[0], before = 2 * cell + (value == before), i + 1, value
+            else:
+                own = batch_of[index(cell)]
+                steps[index(ends[own])] = 2 * (cell - own * n_classes) + (value == latest[own])
+                ends[own], latest[own] = ends[own] + 1, value
         for batch in range(n_batches):
             if ends[batch] > firsts[batch]:
                 for left in range(0, n_classes, _LANES):

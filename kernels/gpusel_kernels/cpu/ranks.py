@@ -67,19 +67,6 @@ def _read_dense(x: Array, offsets: Array, step: int, first: int, values: Array) 
 
 
 @kernel
-def _read_sparse(
-    data: Array, indices: Array, indptr: Array, codes: Array, values: Array, classes: Array, bounds: Array
-) -> None:
-    kept = 0
-    for gene in range(len(indptr) - 1):
-        for entry in range(index(indptr[gene]), index(indptr[gene + 1])):
-            code = codes[index(indices[entry])]
-            values[index(kept)], classes[index(kept)] = data[entry], code
-            kept += code >= 0
-        bounds[gene + 1] = kept
-
-
-@kernel
 def _rank(
     values: Array,
     rows: Array,

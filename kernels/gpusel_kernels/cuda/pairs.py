@@ -6,13 +6,12 @@ import cupy
 import numpy as np
 from cupyx import jit
 
-from gpusel_kernels.arrays import Array, flatten
-from gpusel_kernels.blocks import Block, Sparse
-from gpusel_kernels.cuda.compile import WARP, blocks_for, rawkernel, thread_number
-from gpusel_kernels.cuda.ranks import _pack_dense, _pack_sparse
-from gpusel_kernels.cuda.walks import device_codes
+from gpusel_kernels.arrays import Array
+from gpusel_kernels.blocks import Block
+from gpusel_kernels.cuda.compile import blocks_for, rawkernel, thread_number
+from gpusel_kernels.cuda.ranks import sorted_keys
 from gpusel_kernels.groups import Groups
-from gpusel_kernels.keys import CLASS_BITS, landmarks, value_bits
+from gpusel_kernels.keys import CLASS_BITS, landmarks
 from gpusel_kernels.pairs import margins_from_wins
 
 _THREADS = 128
@@ -21,7 +20,7 @@ _CELL = 2**CLASS_BITS - 1
 
 def pair_margins(block: Block, cells: Groups, weights: Array) -> Array:
     n_genes, n_classes = block.shape[1], weights.shape[1]
-    keys = _sorted_keys(block, cells)
+    keys = sorted_keys(block, cells)
     wins = cupy.zeros((n_genes, cells.n_classes, n_classes))
     stored, signs = cupy.zeros((2, n_genes, cells.n_classes), dtype=np.int32)
     if len(keys):
@@ -36,23 +35,6 @@ def pair_margins(block: Block, cells: Groups, weights: Array) -> Array:
         )
         _sweep[blocks_for(n_genes * n_classes, _THREADS), _THREADS](*arguments)
     return margins_from_wins(wins, stored, signs.astype(np.float64), cells, weights)
-
-
-def _sorted_keys(block: Block, groups: Groups) -> Array:
-    codes, keys = device_codes(groups), cupy.empty(block.size, dtype=np.int64)
-    if not isinstance(block, Sparse):
-        bits = value_bits(block)
-        by_gene = bits.strides[0] < bits.strides[1]
-        flat, *steps = flatten(bits)
-        length = np.int32(block.shape[not by_gene])
-        _pack_dense[blocks_for(len(keys), 256), 256](
-            flat, *map(np.int64, steps), length, by_gene, codes, keys
-        )
-    elif block.size:
-        arguments = value_bits(block.data), block.indices, block.indptr, block.by_gene, codes, keys
-        _pack_sparse[block.n_lines, WARP](*arguments)
-    keys.sort()
-    return keys
 
 
 @rawkernel()
