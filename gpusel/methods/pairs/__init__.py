@@ -1,0 +1,1 @@
+"""Effect sizes between all pairs of classes, and their summaries."""
