@@ -14,10 +14,13 @@ if TYPE_CHECKING:
     from gpusel.files import Dataset as Dataset
     from gpusel.files import example as example
     from gpusel.files import read as read
+    from gpusel.methods.pairs.compare import pairwise as pairwise
+    from gpusel.methods.pairs.result import Pairs as Pairs
     from gpusel.methods.pca.entropy import representation_entropy as representation_entropy
     from gpusel.methods.results import Scores as Scores
     from gpusel.methods.results import Selection as Selection
     from gpusel.scanpy.drop_in import rank_genes_groups as rank_genes_groups
+    from gpusel.scanpy.variable_genes import highly_variable_genes as highly_variable_genes
     from gpusel.statistics.prepared import Prepared as Prepared
     from gpusel.statistics.pseudobulk import pseudobulk as pseudobulk
     from gpusel.statistics.study import prepare as prepare
@@ -30,12 +33,15 @@ _HOMES = {
     "Evaluation": "evaluation.result",
     "GeneSelector": "estimators.selectors",
     "LoadingSelector": "estimators.selectors",
+    "Pairs": "methods.pairs.result",
     "RegionNB": "estimators.region_nb",
     "Prepared": "statistics.prepared",
     "Scores": "methods.results",
     "Selection": "methods.results",
     "evaluate": "evaluation.evaluate",
     "example": "files",
+    "highly_variable_genes": "scanpy.variable_genes",
+    "pairwise": "methods.pairs.compare",
     "prepare": "statistics.study",
     "pseudobulk": "statistics.pseudobulk",
     "rank_genes_groups": "scanpy.drop_in",

@@ -1,0 +1,80 @@
+"""The flavours `seurat_v3` and `seurat_v3_paper` (Stuart et al. 2019).
+
+A gene's counts are standardised by the variance that is typical of its mean, and capped at the root of the number
+of samples. Its score is the variance of the result.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpusel.engine.job import Tile
+from gpusel.engine.view import View
+from gpusel.errors import InputError, Name
+from gpusel.methods.variable.moments import BatchMoments, by_batch
+from gpusel.types import Floats, Positions
+from gpusel_kernels.arrays import namespace
+from gpusel_kernels.blocks import values_of
+from gpusel_kernels.groups import Groups
+
+SPAN = 0.3
+_LEAST_NEIGHBOURS = 4
+"""A local parabola needs this many genes. With fewer, the loess library can crash."""
+
+
+def require_loess() -> None:
+    """Fail before X is read if the optional library is absent."""
+    try:
+        import skmisc.loess  # noqa: F401
+    except ImportError as error:
+        raise ImportError("The seurat_v3 flavours need scikit-misc: pip install scikit-misc") from error
+
+
+def standardised_variances(view: View, batches: Groups, moments: BatchMoments, span: float = SPAN) -> Floats:
+    """The scores, of shape (batches, genes). Only the genes that may reach their cap are read again."""
+    means, variances = moments.means, moments.variances
+    expected = np.stack([_trend(*batch, span) for batch in zip(means, variances, strict=True)])
+    caps, deviations = means + np.sqrt(expected * moments.sizes), moments.deviations.copy()
+    # No value lies further from its mean than the root of the summed squares of all the deviations.
+    reach = np.minimum(moments.high, means + np.sqrt(deviations))
+    if len(genes := np.flatnonzero((reach > caps).any(axis=0))):
+        capped = BatchMoments.of(view.then(_Cap(caps, batches)).take(genes), batches)
+        deviations[:, genes] = capped.deviations + capped.sizes * (capped.means - means[:, genes]) ** 2
+    return deviations / ((moments.sizes - 1) * expected)
+
+
+def _trend(means: Floats, variances: Floats, span: float) -> Floats:
+    """The loess fit of the variance on the mean, both as logarithms. It is 1 for a constant gene."""
+    from skmisc.loess import loess
+
+    varying, expected = (variances > 0) & (means > 0), np.ones_like(means)
+    advice = (
+        "Pass a larger ",
+        Name("span"),
+        ", or leave out very small batches and the genes that are hardly expressed.",
+    )
+    problem = f"The trend of the variance cannot be fitted to {varying.sum():,} varying genes. "
+    if min(span, 1) * varying.sum() < _LEAST_NEIGHBOURS:
+        raise InputError(problem, *advice)
+    model = loess(np.log10(means[varying]), np.log10(variances[varying]), span=span, degree=2)
+    try:
+        model.fit()
+    except ValueError as error:
+        raise InputError(problem, "Too many of them have the same mean. ", *advice) from error
+    expected[varying] = 10**model.outputs.fitted_values
+    return expected
+
+
+@dataclass(frozen=True)
+class _Cap:
+    """A step that lowers each value to the cap of its batch and gene."""
+
+    caps: Floats
+    batches: Groups
+
+    def __call__(self, tile: Tile) -> None:
+        values = values_of(tile.block)
+        namespace(values).minimum(values, by_batch(tile, self.caps, self.batches), out=values)
+
+    def take(self, genes: Positions) -> "_Cap":
+        return replace(self, caps=self.caps[:, genes])
