@@ -8,7 +8,7 @@ import pandas as pd
 
 from gpusel.checks import number, one_of, whole_number
 from gpusel.engine.backends import BackendName, Devices
-from gpusel.engine.view import View, open_view
+from gpusel.engine.view import View
 from gpusel.errors import InputError, Name, Option, X
 from gpusel.inputs.design import MAX_TERMS, compacted
 from gpusel.inputs.labels import Labels, factorize, per_sample
@@ -155,7 +155,7 @@ def highly_variable_genes(
     study = Study.of(adata, None, options, labelled=isinstance(adata, Prepared), also=[batch_key])
     batches = _batches(study, batch_key)
     groups = study.design.groups.pooled() if batches is None else batches.groups
-    require_two_samples(groups, batches and batches.classes)
+    require_two_samples(groups, None if batches is None else batches.classes)
 
     if flavor == "seurat" or flavor == "cell_ranger":
         if n_top is not None and cutoffs != _DEFAULT:
@@ -212,7 +212,7 @@ def _first(batches: Labels | None) -> int:
 def _log_moments(study: Study, batches: Groups, flavor: str, base: float | None, check: bool) -> BatchMoments:
     if isinstance(study.data, Prepared):
         return log_moments(flavor, study.data, batches)
-    view = open_view(study.data.matrix, study.resources)
+    view = study.opened()
     moments = unlogged_moments(view, batches, base) if flavor == "seurat" else BatchMoments.of(view, batches)
     _require_finite(view, batches, moments)
     first = view.matrix.source.peek()
@@ -226,7 +226,7 @@ def _log_moments(study: Study, batches: Groups, flavor: str, base: float | None,
 def _count_moments(study: Study, batches: Groups, flavor: str, check: bool) -> tuple[View, BatchMoments]:
     if isinstance(study.data, Prepared):
         return count_moments(flavor, study.data, batches)
-    view = open_view(study.data.matrix, study.resources, EFFORT if flavor == "pearson_residuals" else 1)
+    view = study.opened(EFFORT if flavor == "pearson_residuals" else 1)
     moments = BatchMoments.of(view, batches)
     _require_finite(view, batches, moments)
     if (moments.low < 0).any():

@@ -54,7 +54,7 @@ class _AucJob(Job):
         shares = batch_shares(sizes)
         # With ties as halves, the AUC is 1/2 plus the wins less the losses over twice the number of pairs.
         weights = xp.asarray(shares / np.maximum(2 * sizes[:, :, None] * sizes[:, None], 1))
-        summarise = Summariser(shares.any(axis=0), xp)
+        summarise = Summariser(shares.sum(axis=0) > 0, xp)
 
         def run(genes: slice) -> None:
             margins = backend.kernels.pair_margins(_genes_of(tile.block, genes, backend), self.cells, weights)

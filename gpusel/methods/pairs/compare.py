@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from gpusel.errors import InputError, Option, Y
+from gpusel.errors import InputError, Name, Option, Y
 from gpusel.inputs.design import Design
 from gpusel.methods.pairs.auc import summarise_auc
 from gpusel.methods.pairs.effects import Batch, summarise_effects
@@ -104,6 +104,10 @@ def pairwise(
 def _check_design(design: Design, auc: bool) -> None:
     if design.classes is None:
         raise InputError("pairwise compares classes, so it needs labels: pass ", Y, ".")
+    if design.covariates is not None:
+        raise InputError(
+            "pairwise cannot adjust for ", Name("covariates"), ". Prepare the data without them."
+        )
     if (n_classes := len(design.classes)) > MOST_CLASSES:
         raise InputError(
             f"There are {n_classes:,} classes, and all pairs can be compared for at most {MOST_CLASSES:,}. "

@@ -52,7 +52,7 @@ class Effects:
             self._batches.append((stats, xp.asarray(rows), xp.asarray(columns)))
         # Two single samples have no variance between them. With one, the other class's variance stands alone.
         shares, d_shares = batch_shares(sizes), batch_shares(sizes, least=3)
-        self.compared, self.d_compared = shares.any(axis=0), d_shares.any(axis=0)
+        self.compared, self.d_compared = shares.sum(axis=0) > 0, d_shares.sum(axis=0) > 0
         self._shares, self._d_shares = xp.asarray(shares), xp.asarray(d_shares)
         both_vary = np.minimum(sizes[:, :, None], sizes[:, None]) > 1
         self._d_factors = xp.asarray(d_shares * np.where(both_vary, np.sqrt(2), 1))

@@ -76,8 +76,10 @@ class Dispersions:
         return cls(means * taking_part, np.where(taking_part, dispersions, 0), scores, taking_part, bins)
 
     def take(self, genes: Positions) -> "Dispersions":
-        tables = self.means, self.dispersions, self.scores, self.taking_part
-        return Dispersions(*(table[:, genes] for table in tables), self.bins[genes])
+        means, dispersions, scores = (
+            table[:, genes] for table in (self.means, self.dispersions, self.scores)
+        )
+        return Dispersions(means, dispersions, scores, self.taking_part[:, genes], self.bins[genes])
 
     def averages(self) -> dict[str, Floats]:
         """scanpy's three columns: the means over the batches, which skip NaN."""
