@@ -11,7 +11,7 @@ from gpusel.checks import one_of
 from gpusel.errors import InputError, Name
 from gpusel.methods.registry import Method, Ranking, check_options
 from gpusel.methods.request import Request
-from gpusel.statistics.evidence import Evidence, Filters
+from gpusel.statistics.evidence import SIGNIFICANT, Evidence, Filters
 from gpusel.statistics.prepared import Prepared
 from gpusel.types import Direction, Floats, GeneCount, Names, Positions
 from gpusel_kernels.arrays import Array, beside, to_host
@@ -101,6 +101,24 @@ class Selection:
     def n_significant(self) -> int | None:
         """How many genes of X, picked or not, have an FDR under 0.05 in some class. None without labels."""
         return None if self._tested is None else self._tested.evidence.significant()
+
+    @cached_property
+    def significant_by_class(self) -> dict[Any, int | None]:
+        """For each class but the reference, how many genes of X have an FDR under 0.05.
+
+        The count is None for a class that has too few replicates for p-values.
+        """
+        if self._tested is None:
+            return {}
+        evidence = self._tested.evidence
+        tested = to_host(evidence.stats.span) > 0
+        return {
+            label: None if tested.any() and np.isnan(fdr[tested]).all() else int((fdr < SIGNIFICANT).sum())
+            for code, (label, fdr) in enumerate(
+                zip(self._tested.classes.tolist(), evidence.tables()["fdr"], strict=True)
+            )
+            if code != evidence.stats.contrast.reference
+        }
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each picked gene.
