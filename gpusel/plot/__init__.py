@@ -10,7 +10,18 @@ if find_spec("matplotlib") is None:
     raise ImportError('Pictures need matplotlib. In the gpusel checkout: pip install ".[plot]"')
 
 from gpusel.plot.evaluations import accuracy, confusion, overlap
-from gpusel.plot.genes import heatmap, regions
+from gpusel.plot.genes import dotplot, heatmap, regions
 from gpusel.plot.loadings import importances, objective
+from gpusel.plot.significance import volcano
 
-__all__ = ["accuracy", "confusion", "heatmap", "importances", "objective", "overlap", "regions"]
+__all__ = [
+    "accuracy",
+    "confusion",
+    "dotplot",
+    "heatmap",
+    "importances",
+    "objective",
+    "overlap",
+    "regions",
+    "volcano",
+]

@@ -1,11 +1,14 @@
-"""What the pictures share: axes of a fitting size, labels that stay text, and a grid of numbers."""
+"""What the pictures share: axes of a fitting size, labels that stay text, keys, and a grid of numbers."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
+from matplotlib.transforms import ScaledTranslation, Transform
 
 from gpusel_kernels.arrays import Array
 
@@ -13,6 +16,10 @@ Target: TypeAlias = Axes | Figure | None
 BLUE, RED = "#2166ac", "#b2182b"
 LETTER = 0.068
 """Inches that a letter of a tick label takes."""
+MANY_MARKS = 400
+"""More marks than this are drawn as pixels, so that an SVG or a PDF stays small."""
+BAR_ROOM = 1.25
+"""Inches of height that a colour bar takes, with the gap under it."""
 _LONGEST = 36
 _MOST_LABELS = 120
 _MOST_NUMBERS = 1024
@@ -55,6 +62,34 @@ def plain(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="0.92")
     ax.set_axisbelow(True)
+
+
+def _margin(ax: Axes) -> Transform:
+    """Coordinates in inches from the top right corner of the Axes."""
+    assert ax.figure is not None
+    return ax.figure.dpi_scale_trans + ScaledTranslation(1, 1, ax.transAxes)
+
+
+def colour_bar(ax: Axes, colours: ScalarMappable, title: str) -> None:
+    """A small colour bar at the top of the right margin."""
+    assert ax.figure is not None
+    bar = ax.figure.colorbar(colours, cax=ax.inset_axes((0.14, -1.08, 0.11, 1.05), transform=_margin(ax)))
+    bar.set_label(title, fontsize=8)
+    bar.ax.tick_params(labelsize=8, length=2)
+    bar.ax.spines[:].set_visible(False)
+
+
+def key(ax: Axes, title: str, marks: Sequence[Artist], names: Sequence[str], drop: float) -> None:
+    """A legend in the right margin, `drop` inches under the top."""
+    legend = ax.legend(
+        marks, [""] * len(names), title=title, loc="upper left", bbox_to_anchor=(0.14, -drop),
+        bbox_transform=_margin(ax), frameon=False, fontsize=8, title_fontsize=8, alignment="left", borderpad=0,
+        borderaxespad=0, handlelength=1.1, labelspacing=0.45,
+    )  # fmt: skip
+    for text, name in zip(
+        legend.get_texts(), names, strict=True
+    ):  # A legend drops names that start with "_".
+        text.set(text=name, parse_math=False)
 
 
 def grid(

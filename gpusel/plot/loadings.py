@@ -1,4 +1,4 @@
-"""Pictures of a `pca_loading` selection."""
+"""Pictures of a selection without labels."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -34,7 +34,7 @@ def importances(picked: Selection, *, ax: Target = None) -> Axes:
     Parameters
     ----------
     picked : Selection
-        By `pca_loading`.
+        From a method without labels.
     ax : Axes or Figure, optional
 
     Returns
@@ -42,7 +42,9 @@ def importances(picked: Selection, *, ax: Target = None) -> Axes:
     Axes
     """
     if picked.importances is None:
-        raise ValueError(f"Only pca_loading gives importances; this selection is by {picked.method}.")
+        raise ValueError(
+            f"Only methods without labels give importances; this selection is by {picked.method}."
+        )
     ax, falling = axes(ax, 6.5, 3.4), np.sort(picked.importances)[::-1]
     ax.plot(np.arange(1, len(falling) + 1), falling, color=BLUE)
     ax.set(xlabel="rank", ylabel="importance")
