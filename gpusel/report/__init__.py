@@ -1,5 +1,6 @@
 """One self-contained HTML page about a selection or an evaluation. Importing it needs matplotlib."""
 
-from gpusel.report.contents import evaluation_page, selection_page
+from gpusel.report.evaluation import evaluation_page
+from gpusel.report.selection import selection_page
 
 __all__ = ["evaluation_page", "selection_page"]
