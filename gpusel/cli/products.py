@@ -28,13 +28,13 @@ def report_target(path: Path | None) -> tuple[Path | None, tuple[str, ...]]:
     return path, (".html", ".htm")
 
 
-def write_report(path: Path, source: Input, result: Any) -> None:
-    """`result` is an Evaluation, or the PickedValues of a selection."""
+def write_report(path: Path, source: Input, result: Any, **design: Any) -> None:
+    """`result` is an Evaluation, or the PickedValues of a selection. `design` names the columns adjusted for."""
     from gpusel import report
     from gpusel.picked import PickedValues
 
     # The page is for passing on, so it has the names of the files and not their folders.
-    given = {name: getattr(value, "name", value) for name, value in vars(source).items() if value}
+    given = {name: getattr(value, "name", value) for name, value in (vars(source) | design).items() if value}
     make: Any = report.selection_page if isinstance(result, PickedValues) else report.evaluation_page
     with _writing(path) as temporary:
         temporary.write_text(make(result, given), "utf-8")

@@ -97,7 +97,7 @@ def select(
             if matrix_out is not None:
                 write_matrix(data if comparison.replicate_column else whole, scored, matrix_out)
             if report is not None:
-                write_report(report, source, scored)
+                write_report(report, source, scored, **design, replicate=comparison.replicate_column)
     if output is not None and output.suffix.lower() == ".gmt":
         write_gene_sets(picked, output)
     else:
