@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpusel.checks import one_of
+from gpusel.checks import one_of, whole_number
 from gpusel.errors import InputError, Name
 from gpusel.methods.registry import Method, Ranking, check_options
 from gpusel.methods.request import Request
@@ -72,6 +72,8 @@ class Selection:
         Without labels: the score of every gene of X, picked or not.
     objective : tuple of two ndarrays, or None
         Where `omega` chose k: the k that were evaluated, in rising order, and the objective at each.
+    separation : ndarray of shape (n_classes, n_classes), or None
+        For `panel`: how far apart it puts each pair of classes, in standard deviations. NaN if not compared.
     """
 
     indices: Positions
@@ -85,6 +87,7 @@ class Selection:
     details: dict[str, Array] = field(default_factory=dict)
     importances: Floats | None = None
     objective: tuple[Positions, Floats] | None = None
+    separation: Floats | None = None
     _codes: Positions | None = None
     _tested: Tested | None = None
     _columns: Mapping[str, Array] = field(default_factory=dict)
@@ -136,6 +139,22 @@ class Selection:
             columns |= {name: table[self._codes, self.indices] for name, table in tables.items()}
         columns |= self._columns
         return pd.DataFrame({name: values for name, values in columns.items() if values is not None})
+
+    def hardest_pairs(self, n: int | None = 10) -> "pd.DataFrame":
+        """The `n` pairs of classes that a panel separates least, or all pairs for None.
+
+        The columns are class_a, class_b and separation, which is the distance between the two class means
+        in standard deviations. It comes from the samples that the genes were picked on.
+        """
+        import pandas as pd
+
+        if self.separation is None or self.classes is None:
+            raise InputError(f"{self.method} does not compare pairs of classes. The method panel does.")
+        a, b = np.nonzero(np.triu(~np.isnan(self.separation)))
+        table = pd.DataFrame(
+            {"class_a": self.classes[a], "class_b": self.classes[b], "separation": self.separation[a, b]}
+        ).sort_values("separation", kind="stable", ignore_index=True)
+        return table if n is None else table.head(whole_number("n", n, 1))
 
     def all_genes(self, label: Any = None) -> "pd.DataFrame":
         """One class's means, fold change and test for every gene of X, in the order of its columns.
