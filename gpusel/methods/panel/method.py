@@ -9,8 +9,8 @@ import numpy as np
 from gpusel.errors import InputError, Name
 from gpusel.methods.panel.candidates import candidate_order
 from gpusel.methods.panel.confusion import Confusion
-from gpusel.methods.panel.correlation import within_correlation
 from gpusel.methods.panel.moments import ClassMoments, typical
+from gpusel.methods.panel.residuals import residuals
 from gpusel.methods.panel.search import SPARE, search
 from gpusel.methods.panel.state import Candidates, Panel
 from gpusel.methods.pca.algebra import resources
@@ -81,7 +81,9 @@ class PanelRanking(Ranking):
         usable = pool.allowed & prepared.varying & fitting.any(axis=0)
         genes, scores, named, separation = [], [], [], np.zeros(confusion.compared.shape)
         with resources(prepared.backend):
-            order = candidate_order(self._moments, confusion.compared, np.flatnonzero(usable), prepared.backend)
+            order = candidate_order(
+                self._moments, confusion.compared, np.flatnonzero(usable), prepared.backend
+            )
             for step in islice(self._steps(order, pool.forced), k):
                 genes.append(step.gene)
                 scores.append(step.score)
@@ -135,7 +137,7 @@ class PanelRanking(Ranking):
             if not len(genes):
                 return
             candidates = Candidates.of(
-                self._moments.on_host(genes), within_correlation(self._prepared, genes), len(ranked)
+                self._moments.on_host(genes), residuals(self._prepared, genes), len(ranked)
             )
             places = {gene: place for place, gene in enumerate(genes.tolist())}
             given = [places[gene] for gene in done or forced.tolist()]
@@ -169,8 +171,8 @@ def _walk(panel: Panel, genes: Iterator[int]) -> Iterator[_Step]:
     for gene in genes:
         panel.add(gene)
         after, means = confusion.by_pair(panel.separation), panel.candidates.means[:, gene]
-        relief = confusion.sizes[:, None] * (before - after)
-        relief = np.where(means[:, None] > means, np.maximum(relief, relief.T), 0).astype(np.float32).ravel()
+        spared = confusion.sizes[:, None] * (before - after)
+        relief = np.where(means[:, None] > means, np.maximum(spared, spared.T), 0).astype(np.float32).ravel()
         best = np.flatnonzero(relief > _NAMED_SHARE * relief.max())
         best = best[np.argsort(-relief[best], kind="stable")[:_NAMED_PAIRS]]
         pairs = [divmod(place, len(means)) for place in best.tolist()]

@@ -23,7 +23,7 @@ class ClassMoments:
     means: Array
     """Of shape (classes, genes). Each gene's weighted mean over the classes has been taken off."""
     variances: Array
-    """Of shape (classes, genes)."""
+    """Of shape (classes, genes). With batches or covariates, every class has the model's residual variance."""
 
     @classmethod
     def of(cls, model: LinearModel, varying: Mask) -> "ClassMoments":
@@ -33,11 +33,9 @@ class ClassMoments:
         units = np.maximum(np.median(spans[varying]) if varying.any() else 1.0, spans / _WIDEST)
         scale = xp.asarray(varying / units)
         variances = xp.maximum(stats.squares - stats.sums * stats.sums / stats.sizes, 0)
-        if model.effects is not None:
-            # Every class's variance shrinks by the share that the batches and covariates explain overall.
-            within, used = variances.sum(axis=0), (stats.n - len(stats.sizes)) / max(model.freedom, 1)
-            variances *= used * model.residual_squares() / xp.where(within > 0, within, 1.0)
         variances /= stats.sizes
+        if model.effects is not None:
+            variances[...] = model.residual_squares() / max(model.freedom, 1)
         variances = xp.where(variances > _ROUNDING * stats.span * stats.span, variances, 0.0)
         unboosted = scale if model.stats.boost is None else scale / model.stats.boost
         sizes = to_host(stats.sizes)[:, 0]

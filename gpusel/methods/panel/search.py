@@ -57,7 +57,8 @@ def _benefits(panel: Panel, rivals: Rivals, genes: Positions, backend: Backend) 
 
 def _stage(panel: Panel, free: Mask, wanted: int, backend: Backend) -> list[int]:
     """The next `wanted` genes. An early pick often does several jobs badly that later picks do well."""
-    trial, genes = panel.trial(), []
+    trial = panel.trial()
+    genes: list[int] = []
     for gene in _greedy(trial, free, backend):
         if len(genes) >= wanted and trial.novelty[gene] < 1:  # The pruning cannot see near copies.
             break

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpusel.methods.panel.confusion import Confusion
 from gpusel.methods.panel.moments import ClassMoments, class_weights, typical
+from gpusel.methods.panel.residuals import Residuals
 from gpusel.types import Floats, Positions
 
 _RIDGE = 0.5
@@ -41,15 +42,18 @@ class Candidates:
     trust: float
 
     @classmethod
-    def of(cls, moments: ClassMoments, correlation: Floats, ranked: int) -> "Candidates":
+    def of(cls, moments: ClassMoments, residuals: Residuals, ranked: int) -> "Candidates":
         """The first `ranked` genes set the ridge. Any others are there only because they were included."""
         pooled, sizes = moments.pooled(), moments.sizes[:, None]
         variance = pooled + _RIDGE * typical(pooled[:ranked] if ranked else pooled)
-        own = (sizes * moments.variances / variance + _PRIOR_SAMPLES) / (sizes + _PRIOR_SAMPLES)
+        counts, by_class = sizes, moments.variances
+        if residuals.ratios is not None:
+            counts, by_class = residuals.counts[:, None].astype(np.float64), pooled * residuals.ratios
+        own = (counts * by_class / variance + _PRIOR_SAMPLES) / (counts + _PRIOR_SAMPLES)
         noise = (1 - _OWN_VARIANCE + _OWN_VARIANCE * own) / 2
         trust = _MOST_TRUST * sizes.sum() / (sizes.sum() + _HALF_TRUST)
         means, deviations = moments.means / np.sqrt(variance), np.sqrt(pooled / variance)
-        return cls(means, noise, deviations, correlation, class_weights(moments.sizes), trust)
+        return cls(means, noise, deviations, residuals.correlation, class_weights(moments.sizes), trust)
 
     def covariance(self, gene: int) -> Floats:
         """One row of the shrunken covariance within the classes. Its diagonal is 1."""

@@ -1,6 +1,7 @@
-"""The correlation of the candidates within the classes, from a bounded, seeded draw of the samples."""
+"""How the candidates vary together within the classes, from a bounded, seeded draw of the samples."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,15 +27,27 @@ _ROUNDING = 1e-14
 """Residuals whose mean square is under this share of the gene's squared range are rounding error."""
 
 
-def within_correlation(prepared: Prepared, genes: Positions) -> Floats:
-    """Of shape (genes, genes), on the host. A gene that does not vary within the classes has only zeros."""
+class Residuals(NamedTuple):
+    """What the classes, batches and covariates leave of some genes in the drawn samples. It is on the host."""
+
+    correlation: Floats
+    """Of shape (genes, genes). A gene of which nothing is left has only zeros."""
+    counts: Positions
+    """How many samples were drawn from each class."""
+    ratios: Floats | None
+    """With batches or covariates, of shape (classes, genes): each class's variance over the pooled one."""
+
+
+def residuals(prepared: Prepared, genes: Positions) -> Residuals:
+    """One pass over X, which keeps only the drawn samples of these genes."""
     groups, view, xp = prepared.groups, prepared.view, prepared.backend.xp
     rows, (rising, places) = drawn_rows(groups), np.unique(genes, return_inverse=True)
     raw, codes = _raw_values(view, rows, rising), groups.codes[rows]
-    weights = np.sqrt(class_weights(groups.sizes) / np.bincount(codes))[codes]
+    counts, shares = np.bincount(codes), class_weights(groups.sizes)
+    weights, adjusted = np.sqrt(shares / counts)[codes], prepared.linear_model().effects is not None
     span = (prepared.high - prepared.low)[rising]
     scale, fitted = xp.asarray((span > 0) / np.where(span > 0, span, 1)), _Fitted(prepared, rising)
-    products = xp.zeros((len(genes), len(genes)))
+    products, by_class = xp.zeros((len(genes), len(genes))), xp.zeros((len(counts), len(genes)))
     for piece in spans(len(rows), _PIECE):
         values = _scored_values(view, xp.asarray(raw[piece]), rows[piece], rising)
         values -= xp.asarray(fitted(rows[piece]))
@@ -42,12 +55,15 @@ def within_correlation(prepared: Prepared, genes: Positions) -> Floats:
         values *= xp.asarray(weights[piece, None])
         values = values.take(xp.asarray(places), axis=1)
         products += values.T @ values
+        if adjusted:
+            members = np.arange(len(counts))[:, None] == codes[piece]
+            by_class += xp.asarray(members / shares[:, None]) @ (values * values)
     correlation = to_host(products)
     squares = np.diag(correlation)
     inverse = (squares > _ROUNDING) / np.sqrt(np.maximum(squares, _ROUNDING))
     correlation *= inverse
     correlation *= inverse[:, None]
-    return correlation
+    return Residuals(correlation, counts, to_host(by_class) * inverse**2 if adjusted else None)
 
 
 def drawn_rows(groups: Groups) -> Positions:
