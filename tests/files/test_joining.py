@@ -113,6 +113,12 @@ def test_unlabelled_samples_are_counted(joined):
     assert list(joined(sheet, na_class=True).y) == ["EU", "NA", "AS", "NA", "EU", None]
 
 
+@pytest.mark.parametrize("slip", ["B cell.", "B_cell", "B  cell", "\uff22 cell"])
+def test_one_class_spelt_in_two_ways(joined, slip):
+    with pytest.raises(ValueError, match="spell each class one way"):
+        joined({"sample": SAMPLES, "group": ["ER+", "ER-", "ER-", "B cell", "B cell", slip]})
+
+
 def test_merged_cells_saved_as_text(joined):
     with pytest.raises(ValueError, match="every row"):
         joined({"sample": SAMPLES, "group": ["A", "", "", "B", "", ""]})

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gpusel.files import read
-from tests.files.sound import COUNTS, GENES, SAMPLES, SHEET, Y, assert_sound, said
+from tests.files.sound import CASES, COUNTS, GENES, SAMPLES, SHEET, Y, assert_sound, said
 
 
 def rows(template, sample, genes=GENES):
@@ -89,6 +89,11 @@ def test_two_tools_in_one_folder(folder):
     with pytest.raises(ValueError, match=r"RSEM and STAR.*pattern"):
         read(path, labels=SHEET)
     assert_sound(read(path / "*.genes.results", labels=SHEET))
+
+
+def test_a_folder_for_each_class(folder):
+    data = read(folder({f"{name[0]}/rep{name[1]}.txt": HTSEQ(name) for name in SAMPLES}))
+    assert list(data.samples[[0, 5]]) == ["a_rep1", "b_rep3"]
 
 
 def test_another_measure(folder):
@@ -189,6 +194,21 @@ def test_rows_that_a_long_table_lacks_or_repeats(write):
     assert np.isnan(read(write(LONG[1:].to_csv(index=False))).X).sum() == 1
     with pytest.raises(ValueError, match="'Zq1' is listed more than once for sample 'a1'"):
         read(write(pd.concat([LONG, LONG[:1]]).to_csv(index=False)))
+
+
+def test_a_long_table_with_a_total(write):
+    assert_sound(read(write(LONG.to_csv(index=False) + "Total,,99\n"), labels=SHEET))
+    with pytest.raises(ValueError, match="lack a gene or a sample"):
+        read(write(LONG.to_csv(index=False) + "Zq1,,99\n"))
+
+
+def test_firehose_has_a_second_header(write):
+    header, body = COUNTS.rename_axis("Hybridization REF").to_csv().split("\n", 1)
+    assert_sound(read(write(f"{header}\ngene_id{',normalized_count' * 6}\n{body}"), labels=SHEET))
+
+
+def test_maxquant_with_a_sheet_of_bare_names():
+    assert read(CASES / "proteins.txt", labels=SHEET).y.tolist() == Y
 
 
 def test_repeated_measures_in_a_wide_table_are_not_long(write):

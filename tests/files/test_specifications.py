@@ -3,6 +3,7 @@
 import gzip
 import threading
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,6 +36,24 @@ def test_a_category_is_a_class_in_its_order(tmp_path, name):
 def test_parquet_indexed_by_sample_numbers(tmp_path, index):
     COUNTS.T.set_axis(index).to_parquet(tmp_path / "x.parquet")
     assert_sound(read(tmp_path / "x.parquet", labels=CASES / "numbered_sheet.csv", label_column="group"))
+
+
+@pytest.mark.parametrize("name", ["x.npz", "x.h5"])
+def test_arrays_with_a_value_a_sample_are_annotations(tmp_path, name):
+    arrays = {
+        "X": COUNTS.T.to_numpy(),
+        "y": np.array(Y, "S"),
+        "batch": [1, 2, 3] * 2,
+        "other": np.ones((6, 2)),
+    }
+    if name == "x.npz":
+        np.savez(tmp_path / name, **arrays)
+    else:
+        with h5py.File(tmp_path / name, "w") as file:
+            file.update(arrays)
+    data = read(tmp_path / name)
+    assert list(data.y) == Y and list(data.annotations["batch"]) == [1, 2, 3] * 2
+    assert "Did not read 'other'" in said(data)
 
 
 def test_gct_nulls(write):

@@ -1,7 +1,6 @@
 """NumPy's .npy and .npz, and SciPy's sparse .npz. Nothing is ever unpickled."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -17,45 +16,43 @@ from gpusel.files.dataset import Dataset
 from gpusel.files.request import Axis, Request
 
 FIELDS = ("y", "genes", "samples", "symbols", "train")
+_PICKLED = "it holds pickled objects, which are unsafe to load; save names and labels with .astype(str)"
 
 
 def read(path: Path, request: Request) -> Dataset:
-    """Map a .npy; load a .npz of `X` with any of `y`, `genes`, `samples`, `symbols` and `train`."""
+    """Map a .npy, or load a .npz that holds one matrix, or `X` with arrays that describe it."""
     with path.open("rb") as file:
         magic = file.read(6)
         file.seek(0)
         if magic == b"\x93NUMPY":
-            _refuse_pickle(file)
-            return _unnamed(
-                np.load(path, None if request.backed is False else "r", allow_pickle=False), request
-            )
+            if _is_pickle(file):
+                raise InputError(_PICKLED)
+            X = np.load(path, None if request.backed is False else "r", allow_pickle=False)
+            return _unnamed(X, request)
         if not magic.startswith(b"PK"):
             raise InputError("it is not a NumPy file; write it with numpy.save or numpy.savez")
         with np.load(file, allow_pickle=False) as stored:
-            for name in stored.zip.namelist():
-                if name.removesuffix(".npy") in ("X", *FIELDS) or len(stored) == 1:
-                    with stored.zip.open(name) as member:
-                        _refuse_pickle(member)
             if "format" in stored and "shape" in stored:
                 from scipy.sparse import load_npz
 
                 X = load_npz(path)
                 return _unnamed(X if X.format in ("csr", "csc") else X.tocsr(), request)
+            pickled = {name for name in stored if _is_pickle(stored.zip.open(f"{name}.npy"))}
+            if pickled & {"X", *FIELDS} or len(pickled) == len(stored):
+                raise InputError(_PICKLED)
             if "X" in stored:
-                data = named(stored["X"].T if request.genes_in == "rows" else stored["X"], stored)
-                unread = [name for name in stored if name not in ("X", *FIELDS)]
-                note = f"Did not read {names.listing(unread)}; the other arrays that are read are {', '.join(FIELDS)}."
-                return replace(data, notes=(note,)) if unread else data
+                X = stored["X"].T if request.genes_in == "rows" else stored["X"]
+                others = {name: None if name in pickled else stored[name] for name in stored if name != "X"}
+                return named(X, others)
             if len(stored) == 1:
                 return _unnamed(stored[stored.files[0]], request)
             raise InputError(f"it has no array named 'X', only {stored.files}; save the matrix as X")
 
 
-def _refuse_pickle(array: IO[bytes]) -> None:
+def _is_pickle(array: IO[bytes]) -> bool:
     version = np.lib.format.read_magic(array)
     header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
-    if header(array)[2].hasobject:
-        raise InputError("it holds pickled objects, which are unsafe to load; save names with .astype(str)")
+    return header(array)[2].hasobject
 
 
 def backed(path: Path, strides: tuple[int, ...]) -> OnDisk:
@@ -80,15 +77,26 @@ def _unnamed(X: Any, request: Request) -> Dataset:
     return Dataset(X.T if genes_in == "rows" else X, notes=notes)
 
 
-def named(X: Any, stored: Mapping[str, NDArray[Any]]) -> Dataset:
-    """A matrix with whichever of `FIELDS` are stored with it."""
-    text: dict[str, Any] = {
-        name: stored[name].astype(str) for name in ("genes", "samples", "symbols") if name in stored
+def named(X: Any, stored: Mapping[str, NDArray[Any] | None]) -> Dataset:
+    """A matrix with the arrays that are stored with it: `FIELDS`, and any with one value a sample.
+
+    An array that could not be read is None.
+    """
+    arrays = {
+        name: array.astype(str) if array.dtype.kind == "S" else array
+        for name, array in stored.items()
+        if array is not None
     }
-    y, train = stored.get("y"), stored.get("train")
-    if y is not None:
-        y = y.ravel().astype(str) if y.dtype.kind == "S" else y.ravel()
-    if train is not None and not np.isin(train, (0, 1)).all():
-        raise InputError("its 'train' is not a mask; save True or False for each sample")
-    train = None if train is None else train.astype(bool)
-    return Dataset(X, y=y, train=train, annotations={} if y is None else {"y": y}, **text)
+    genes, samples, symbols = (
+        arrays.pop(name).astype(str) if name in arrays else None for name in ("genes", "samples", "symbols")
+    )
+    if (train := arrays.pop("train", None)) is not None:
+        if not np.isin(train, (0, 1)).all():
+            raise InputError("its 'train' is not a mask; save True or False for each sample")
+        train = train.astype(bool)
+    if "y" in arrays:
+        arrays["y"] = arrays["y"].ravel()
+    annotations = {name: array for name, array in arrays.items() if array.shape == X.shape[:1]}
+    unread = [name for name in stored if name not in (*FIELDS, *annotations)]
+    notes = (f"Did not read {names.listing(unread)}.",) if unread else ()
+    return Dataset(X, genes, samples, symbols, arrays.get("y"), notes, train, annotations)

@@ -1,8 +1,9 @@
 """HDF5 files and Zarr stores, which hold a Cell Ranger matrix, an AnnData or plain arrays."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from numpy.typing import NDArray
 
 from gpusel.errors import InputError, Name
 from gpusel.files import names
@@ -28,17 +29,17 @@ def read(path: Path, request: Request) -> Dataset:
                 f"{names.listing(members) or 'nothing'}; save the matrix as X"
             )
         key = "X" if "X" in matrices else "".join(matrices)
-        element = root[key] if key else root
         if key == "X":
-            fields = {name: _array(members[name]) for name in arrays.FIELDS if name in members}
-            genes_in, data = request.genes_in, arrays.named(None, fields)
-        else:
-            genes_in, notes = arrays.orientation(element.shape, request)
-            data = Dataset(None, notes=notes)
-        return replace(data, X=backing.matrix(backing.backed(path, key, genes_in == "rows"), request))
+            X = backing.matrix(backing.backed(path, key, request.genes_in == "rows"), request)
+            return arrays.named(X, {name: _array(member) for name, member in members.items() if name != "X"})
+        genes_in, notes = arrays.orientation((root[key] if key else root).shape, request)
+        return Dataset(backing.matrix(backing.backed(path, key, genes_in == "rows"), request), notes=notes)
 
 
-def _array(element: Any) -> Any:
+def _array(element: Any) -> NDArray[Any] | None:
+    """The values of a member that is a list, or None for a group, a scalar or another matrix."""
+    if sum(length > 1 for length in getattr(element, "shape", ())) > 1 or not getattr(element, "shape", ()):
+        return None
     if element.dtype.kind in "OS" and hasattr(element, "asstr"):
         return element.asstr("utf-8")[...].astype(str)
     return element[...].astype(object).astype(str) if element.dtype.kind == "T" else element[...]

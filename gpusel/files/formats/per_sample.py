@@ -140,11 +140,17 @@ def _files(path: Path, request: Request) -> tuple[list[Path], list[str]]:
 
 def _sample_names(files: list[Path]) -> Texts:
     """The last part of the paths that tells the files apart, without what the tool added to it."""
+    levels = []
     for level in range(1, min(len(file.absolute().parts) for file in files)):
         parts = [file.absolute().parts[-level] for file in files]
         stems = [re.sub(f"(?i){names.FILE_ENDING}$", "", f".{part}").removeprefix(".") for part in parts]
         if all(stems) and len(set(stems)) == len(files):
             return np.array(stems, object)
+        levels += [stems] if len(set(stems)) > 1 else []
+    # Where no level is enough, as with treated/rep1.txt, the names are joined.
+    joined = ["_".join(parts) for parts in zip(*reversed(levels), strict=True)]
+    if len(set(joined)) == len(files):
+        return np.array(joined, object)
     shown = names.listing(Path(*file.parts[-2:]) for file in files)
     raise InputError(
         f"its files cannot be told apart as samples ({shown}); keep one file a sample, or give a "

@@ -1,6 +1,7 @@
 """Give a data set its labels and annotations, and say where they came from."""
 
-from collections.abc import Iterable
+import re
+import unicodedata
 from dataclasses import replace
 
 import numpy as np
@@ -37,15 +38,12 @@ def labelled(data: Dataset, request: Request, choose: bool) -> Dataset:
         notes.append(f"Left out columns in which a sample's rows differ: {names.listing(joined.clashes)}.")
     y = None
     if name is not None:
-        # Numbers that hardly repeat stay numbers, so that they are refused as continuous.
+        # Fractions that repeat, such as doses, are classes. Others stay numbers, to be refused as continuous.
         found = classes(columns[name])
-        y = columns[name] if len(found) <= found.total() / 2 or _whole(found) else annotations[name]
+        whole = all(isinstance(label, int) for label in found)
+        y = columns[name] if whole or len(found) <= max(3, found.total() / 2) else annotations[name]
         notes += [_account(name, y, raw[name], data), *_check_labels(name, y, raw[name])]
     return replace(data, y=y, annotations=annotations, notes=(*notes, *joined.unmatched))
-
-
-def _whole(labels: Iterable[object]) -> bool:
-    return all(isinstance(label, int) for label in labels)
 
 
 def _joined(data: Dataset, request: Request) -> Joined:
@@ -100,13 +98,15 @@ def _check_labels(name: str, y: Column, cells: Column) -> list[str]:
         )
     spellings: dict[str, str] = {}
     notes = []
-    for label in found:
-        if isinstance(label, str) and (other := spellings.setdefault(label.casefold(), label)) != label:
-            if len(label) > 2 or label.casefold() in ("wt", "ko"):
-                raise InputError(
-                    f"labels {other!r} and {label!r} differ only in case; spell each class one way"
-                )
-            notes.append(f"{other!r} and {label!r} are different classes.")
+    for label in (label for label in found if isinstance(label, str)):
+        plain = re.sub(r"[\s_]+|\.$", "", unicodedata.normalize("NFKC", label).casefold())
+        if (other := spellings.setdefault(plain, label)) == label:
+            continue
+        if len(label) > 2 or plain in ("wt", "ko"):
+            raise InputError(
+                f"labels {other!r} and {label!r} differ only in case, spacing or a full stop; spell each class one way"
+            )
+        notes.append(f"{other!r} and {label!r} are different classes.")
     return notes
 
 

@@ -70,6 +70,10 @@ def _genes_in_rows(table: Table, request: Request, notes: list[str]) -> Dataset:
         for name, cells in others:  # cBioPortal leaves the symbol blank where a gene has only a number.
             if (genes == "").any() and names.is_headed(name, names.GENE_ID):
                 genes = np.where(genes == "", cells, genes)
+        if (genes == "").all():
+            raise InputError(
+                "the column that should name its genes is empty; name another with ", Option("gene_column")
+            )
     symbols = pick_symbols(dict(table.text if request.gene_symbols else others), genes, request)
     return Dataset(
         table.values.T, genes, table.columns, symbols, notes=tuple(notes), annotations=dict(table.by_column)

@@ -124,7 +124,13 @@ def _heads_table(comment: list[str], below: list[str], next_below: list[str]) ->
 
 def _is_title(row: list[str], below: list[str]) -> bool:
     """Whether a line is plainly above the header, though it may have as many cells."""
-    if not below or not all(below) or not names.is_headed(below[0], names.ANY_ID) or _numbers(below):
+    if (
+        not below
+        or not all(below)
+        or len(set(below)) < len(below)
+        or not names.is_headed(below[0], names.ANY_ID)
+        or _numbers(below)
+    ):
         return False
     repeats = len(set(row)) < len(row)
     return not names.is_headed(row[0], names.ANY_ID) and (repeats or bool(row[0]))

@@ -31,7 +31,7 @@ def _follows(cells: Codes | Values, codes: Codes) -> bool:
 
 def key_columns(table: Table, request: Request) -> tuple[int, int] | None:
     """Where in `text` the genes and the samples of a long table are, or None if the table is wide."""
-    if table.columns is None or len(table.columns) > _MOST_COLUMNS or len(table.text) < 2:
+    if request.genes_in or table.columns is None or len(table.columns) > _MOST_COLUMNS or len(table.text) < 2:
         return None
     coded = {i: factorize(cells) for i, (_, cells) in enumerate(table.text)}
     sizes = {i: len(distinct) for i, (_, distinct) in coded.items()}
@@ -46,7 +46,8 @@ def key_columns(table: Table, request: Request) -> tuple[int, int] | None:
     genes = find(request.gene_column, names.GENE_ID, names.GENE)
     samples = find(request.sample_column, names.SAMPLE_ID, names.SAMPLE)
     if not (genes and samples):
-        measured = request.value_column in table.columns or names.headed(table.columns, names.MEASURE).any()
+        measures = names.headed(table.columns, names.MEASURE)
+        measured = request.value_column in table.columns or 4 * measures.sum() >= len(measures) > 0
         if not measured or len(repeating) < 2:
             return None
         samples = samples or [
@@ -60,11 +61,6 @@ def key_columns(table: Table, request: Request) -> tuple[int, int] | None:
             return (unique or pairs)[0]
         if len(unique) == 1:
             return unique[0]
-    if (
-        not (genes or samples)
-        and max(sizes.values()) == len(table.values) > max(sizes[i] for i in repeating) ** 2
-    ):
-        return None
     raise InputError(
         f"it looks like a long table, with a row for each gene in each sample; say which of "
         f"{names.listing((table.headings[i] for i in repeating), 12)} name them, with ",
@@ -80,6 +76,13 @@ def _distinct_pairs(genes: Codes, samples: Codes) -> bool:
 
 def pivot(table: Table, keys: tuple[int, int], request: Request) -> Dataset:
     """Spread the rows into a matrix. Columns that follow the sample become annotations."""
+    if (nameless := (table.text[keys[0]][1] == "") | (table.text[keys[1]][1] == "")).any():
+        extra = np.isnan(table.values).all(1) | names.headed(table.text[0][1], names.SUMMARY)
+        if (nameless & ~extra).any():
+            raise InputError(
+                f"{(nameless & ~extra).sum():,} of its rows lack a gene or a sample; remove them"
+            )
+        table = table.without_rows(nameless)
     assert table.columns is not None
     (gene, genes), (sample, samples) = (factorize(table.text[i][1]) for i in keys)
     gene_heading, sample_heading = (table.headings[i] for i in keys)

@@ -42,6 +42,8 @@ def other_measures(columns: Texts, request: Request) -> Mask:
     kinds = [kind for kind, times in Counter(measures).items() if kind and times > 1]
     if request.value_column:
         return measures != column_named(request.value_column, kinds, "measure")
+    if len(kinds) == 1 and request.listed(list(samples)).sum() > 1:
+        return (measures != kinds[0]) & ~request.listed(columns)
     if len(kinds) < 2 or max(samples.values()) < 2:
         return np.zeros(len(columns), bool)
     in_sheet = set(measures[names.among(columns, [name for sheet in request.sheets for name in sheet.ids])])

@@ -21,7 +21,7 @@ ROWS = 50  # The kind of a column's values is judged from this many rows.
 _WORDS = (
     "age|rin|rep|bmi|psa|tmb|pmi|weight|height|purity|ploidy|survival|survived|months?|days?|years?|weeks?|hours?"
     "|time|event|dead|death|alive|relapse|recurrence|censor(ed)?|follow.?up|scores?|percent|pct|ratio|fraction"
-    "|depth|reads|size|concentration|volume|smok(er|ing)|total|status|batch|stage|grade|dose|viability|passage"
+    "|depth|reads|counts?|size|concentration|volume|smok(er|ing)|total|status|batch|stage|grade|dose|viability|passage"
     "|date|temperature|library|mean|median|average|sd|stdev|variance|rank|peptides?|coverage|fold.?change"
 )
 # A name has one of those words in it, or starts with the abbreviation of a survival time.
@@ -73,8 +73,12 @@ def among_genes(columns: Texts, values: Values) -> Mask:
 
 def among_samples(columns: Texts, values: Values) -> Mask:
     """The strays in a table of shape (n_genes, n_samples)."""
-    # Samples are often named for their dose or day, and then have a number too.
-    named = _unlike_in_name(columns, rf"{names.SAMPLE_ACCESSION}|\d+") & ~names.looks_like(columns, r".*\d.*")
+    numbered = names.looks_like(columns, r".*\d.*")
+    prose = names.looks_like(columns, _PROSE, ignore_case=False) & ~numbered
+    named = _unlike_in_name(columns, rf"{names.SAMPLE_ACCESSION}|\d+")
+    if (prose | numbered).all():
+        named |= _few(prose, 0.25)
+    named &= ~numbered  # Samples are often named for their dose or day, and then have a number too.
     return named | _unlike_in_kind(columns, values)
 
 

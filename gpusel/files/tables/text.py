@@ -88,6 +88,8 @@ def _holds_ids(heading: str, first: pa.Array, listed: Mask, request: Request) ->
         return False
     if margins.vouched_for([heading], request)[0]:
         return False
+    if len(cells) > 2 and request.listed(first).all() and not listed[0]:
+        return True
     if listed[1:].sum() > 1 or request.in_sheet(heading):
         return not listed[0] or request.in_sheet(heading)
     return bool(re.search(r"[a-z_ .]I[Dd]$|[_ .]id$", heading)) or (
@@ -129,6 +131,12 @@ def _take_label_rows(body: Body, request: Request, count: int | None) -> tuple[B
         name = body.data[body.start : min(end, body.start + 200)].decode(errors="ignore")
         name = name.split(body.separator)[0].strip('" \r\n')
         declared = count is not None or margins.named_among([name], request.asked)[0]
+        if not declared and names.is_headed(name, f"{names.GENE_ID}|compositeelementref"):
+            # Firehose has a second header, which gives the same unit for every sample.
+            units = parsing.tidy(body.cells(body.start, end))[1:]
+            if len(units.unique()) == 1 and not names.looks_like(units, _ANY_NUMBER).any():
+                body = replace(body, start=end)
+                continue
         if not declared and not names.is_headed(name, f"{names.LABEL}|{names.COVARIATE}"):
             break
         row = parsing.tidy(body.cells(body.start, end))
