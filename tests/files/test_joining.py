@@ -35,6 +35,7 @@ def test_the_column_headed_as_samples_wins(joined, heading):
         ({"id": NUMBERS, "library": SHUFFLED, "group": list("BABABA")}, NUMBERS, "library"),
         ({"sample": NUMBERS, "sample_id": SHUFFLED, "group": list("BABABA")}, NUMBERS, "sample_id"),
         ({"sample": list("pqrstu"), "tube": SHUFFLED, "group": list("BABABA")}, NUMBERS, "tube"),
+        ({"library": list("pqrstu"), "well": SHUFFLED, "group": list("BABABA")}, NUMBERS, "well"),
         ({"sample": ["a1", *"qrstu"], "partner": PARTNERS, "group": Y[::-1]}, SAMPLES, "partner"),
     ],
 )
@@ -95,6 +96,11 @@ def test_rows_of_one_sample_are_merged(joined):
         joined(sheet, label_column="lane")
 
 
+def test_rows_that_disagree_do_not_hand_the_labels_to_another_column(joined):
+    with pytest.raises(ValueError, match=r"'diet'.*'site'"):
+        joined({"sample": [*SAMPLES, "a1"], "diet": [*Y, "B"], "site": list("xyxyxyx")})
+
+
 def test_other_columns_are_aligned_and_typed(joined):
     text = "sample;group;donor;age;bmi;code\n" + "".join(
         f"{name};{label};d{i % 3};{'NA' if i == 1 else 30 + i};2{i},5;00{i}\n"
@@ -133,7 +139,13 @@ def test_two_columns_that_may_be_the_labels(joined, headings):
 
 @pytest.mark.parametrize(
     "top",
-    ["# by Ann, in May\ntube,diet", "#sample,diet", "# a, b\n# c, d\nsample,diet", "Mice, May\nsample,diet"],
+    [
+        "# by Ann, in May\ntube,diet",
+        "#sample,diet",
+        "#sample,diet\n#q2:types",
+        "# a, b\n# c, d\nsample,diet",
+        "Mice, May\nsample,diet",
+    ],
 )
 def test_comments_and_titles_above_a_sheet(joined, top):
     rows = "".join(f"{name},{label}\n" for name, label in zip(SAMPLES, Y, strict=True))

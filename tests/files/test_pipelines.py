@@ -156,6 +156,8 @@ LONG = COUNTS.melt(var_name="sample", value_name="count", ignore_index=False).re
     [
         "gene sample count",
         "Var1 Var2 value",
+        "Assay SampleID NPX",
+        "Target Well Ct",
         "gene variable value",
         "feature library signal",
         "symbol name expr",

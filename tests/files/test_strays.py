@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from gpusel.files import read
+from gpusel.files.tables import strays
 from tests.files.sound import COUNTS, GENES, SAMPLES, SHEET, Y, assert_sound, said
+from tests.shared_data import shared
 
 WIDE = COUNTS.T.rename_axis("sample")
 WHOLE, FRACTIONS = [3, 5, 4, 61, 72, 66], [0.31, 0.52, 0.44, 0.91, 0.72, 0.86]
@@ -22,6 +25,8 @@ ENSEMBL = [f"ENSG{i:011}" for i in range(12)]
         ),
         ("tumorPurity", FRACTIONS, WIDE),
         ("HBA", FRACTIONS, WIDE),
+        ("ER", [0, 0, 0, 1, 1, 1], WIDE),
+        ("Survie", WHOLE, WIDE.rename(columns=str.upper)),
         ("KPS", WHOLE, np.log2(WIDE + 1.3)),
         ("KI67", WHOLE, WIDE.set_axis(ENSEMBL, axis=1)),
     ],
@@ -54,13 +59,22 @@ def test_a_stray_that_the_sheet_has_too(write):
 @pytest.mark.parametrize(
     "genes",
     [
-        "TP53 C1orf112 HLA-DRA HLA.A Y_RNA 5S_rRNA APOBEC3A_B MT-CO1 OS9 BMI1 MAX SET",
+        "TP53 C1orf112 HLA-DRA HLA.A Y_RNA 5S_rRNA APOBEC3A_B MT-CO1 OS9 BMI1 MAX EFS",
         "Actb Cd4 Tnf Pdgfrb mt-Co1 Gm123 0610007P14Rik Hnrnpab H2-Aa Ins2 Sst Xist",
         "white yellow mask slit wg dpp CG1234 Act5C roX1 shaggy tin pnr",
     ],
 )
 def test_real_symbols_are_not_strays(write, genes):
     assert_sound(read(write(WIDE.set_axis(genes.split(), axis=1).to_csv()), labels=SHEET), genes.split())
+
+
+@pytest.mark.parametrize("name", ["pbmc_facs.h5ad", "baron.npz", "srbct.npz", "airway_counts.csv.gz"])
+def test_real_genes_are_not_strays(name):
+    data = read(shared(f"data/{name}"), label_column=False)
+    X = sparse.csr_matrix(data.X[:50]).toarray().astype(float)
+    genes = (data.genes if data.symbols is None else data.symbols).astype(object)
+    for values in (X, np.log2(np.abs(X) + 1)):
+        assert list(genes[strays.among_genes(genes, values)]) == []
 
 
 @pytest.mark.parametrize("name", ["rin", "Rep", "AGE"])

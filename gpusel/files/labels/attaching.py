@@ -68,10 +68,6 @@ def _label_column(data: Dataset, columns: dict[str, Column], joined: Joined, req
         for name in offered:
             if data.annotations[name] is data.y:
                 return name
-    # A column that varies within a sample, such as its lane, is offered only if its name says labels.
-    offered = {
-        n: c for n, c in offered.items() if n not in joined.clashes or names.is_headed(n, names.LABEL)
-    } or offered
     return choosing.obvious(offered, required=bool(request.sheets))
 
 

@@ -157,9 +157,12 @@ def _settle(sheet: Sheet, found: dict[int, Rows], fitting: list[int]) -> int:
         raise _which_column((sheet.headings[i] for i in rivals), "each match the samples, in different ways")
     # Numbers match by chance, so they do not overrule a column that says it holds the samples.
     if best not in titled and names.looks_like(columns[best][1:], r"\d*").all():
-        if titled and not any(i in fitting for i in titled):
+        unheaded = not names.is_headed(columns[best][0], names.SAMPLE_ID)
+        claims = titled or [i for i in found if unheaded and names.is_headed(columns[i][0], names.SAMPLE_ID)]
+        claims = [i for i in claims if i in titled or len(set(columns[i])) == len(columns[i])]
+        if claims and not any(i in fitting for i in claims):
             raise _which_column(
-                [sheet.headings[best], sheet.headings[titled[0]]], "may each name the samples"
+                [sheet.headings[best], sheet.headings[claims[0]]], "may each name the samples"
             )
         if best in numbering and (found[best] < 0).any():
             raise InputError("only its row numbers match the samples, and not all of them; add their names")

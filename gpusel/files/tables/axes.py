@@ -91,6 +91,8 @@ def _only_samples(table: Table, request: Request) -> tuple[Table, list[str]]:
     unneeded = columns[dropped].tolist()
     if request.listed(columns).sum() > 1:
         # The sheet says which columns are samples. Of the rest, only those that look like them are kept.
+        numbered = names.looks_like(columns, r".*\d.*")
+        odd |= ~numbered & numbered[listed].all()
         dropped |= ~listed & (odd | names.among(columns, list(table.flaws)))
         unneeded = [*columns[dropped], *(name for name in table.headings if not request.listed([name])[0])]
     table.check(unneeded)
@@ -122,16 +124,20 @@ def _genes_in_columns(table: Table, request: Request, notes: list[str]) -> Datas
     )
 
 
-def _naming_columns(table: Table, request: Request) -> list[int]:
-    """The text columns that may name the rows. Row numbers come last."""
+def _naming_columns(table: Table, request: Request, also: str = "") -> list[int]:
+    """The text columns that may name the rows. Row numbers come last. `also` matches more headings to allow."""
     described = [*filter(None, [request.label_column]), *request.ignore_column]
     unfit = names.headed(table.headings, _NOT_NAMES) | names.looks_like(table.headings, names.COUNTER)
+    unfit &= ~names.headed(table.headings, also)
     usable = np.flatnonzero(~unfit & ~margins.named_among(table.headings, described)).tolist()
 
     def numbers_rows(i: int) -> bool:
         name, cells = table.text[i]
-        unnamed = not names.is_headed(name, f"{names.GENE_ID}|{names.SAMPLE_ID}")
-        return unnamed and (names.counts_rows(cells) or list(cells[:3]) in (list("012"), list("123")))
+        if names.is_headed(name, f"{names.GENE_ID}|{names.SAMPLE_ID}"):
+            return False
+        if not names.is_headed(name, f"|{names.ANY_ID}"):
+            return bool(names.looks_like(cells, r"\d+").all())
+        return names.counts_rows(cells) or list(cells[:3]) in (list("012"), list("123"))
 
     return sorted(usable, key=numbers_rows)
 
@@ -144,14 +150,18 @@ def _gene_column(table: Table, request: Request) -> int | None:
     """Where in `text` the names of the genes are."""
     if request.gene_column:
         return table.position(request.gene_column)
-    if not (usable := _naming_columns(table, request)):
+    if not (usable := _naming_columns(table, request, also="target")):
         return None
     if names.is_headed(table.headings[usable[0]], names.SYMBOL):  # Ids tell genes apart better than symbols.
         return next((i for i in usable if names.is_headed(table.headings[i], "geneid|ensembl.*")), usable[0])
     shares = {i: _distinct_share(table.text[i][1]) for i in usable}
     for i, share in shares.items():
-        if names.is_headed(table.headings[i], names.GENE_ID) or share > max(0.5, 0.8 * max(shares.values())):
+        if names.is_headed(table.headings[i], f"|{names.GENE_ID}") or share > max(
+            0.5, 0.8 * max(shares.values())
+        ):
             return i
+    if len(usable) == 1 and names.is_headed(table.headings[usable[0]], names.ANY_ID):
+        return usable[0]
     raise InputError(
         f"each of its text columns ({names.listing(table.headings)}) repeats as categories do; "
         "name the one with the genes with ",

@@ -98,12 +98,14 @@ def find_layout(data: Bytes, start: int = 0) -> Layout:
     if "\0" in rows[0]:
         raise InputError("it is not UTF-8 text, nor a format that gpusel reads; save it as CSV UTF-8")
     separator, width = _shape(rows[len(rows) // 2 :])
-    cells = [[cell.strip() for cell in split(line, separator)] for *_, line in head] + [[], []]
-    for i, (begin, end, line) in enumerate(head):
-        row, below = cells[i], cells[i + 1]
-        if line.startswith(("#", "!")) and not _heads_table(row, below, cells[i + 2]):
+    cells = [[cell.strip() for cell in split(line, separator)] for *_, line in head]
+    comments = [line.startswith(("#", "!")) for *_, line in head] + [False]
+    for i, (begin, end, _) in enumerate(head):
+        rest = (row for row, comment in zip(cells[i + 1 :], comments[i + 1 :], strict=False) if not comment)
+        below, next_below = next(rest, []), next(rest, [])
+        if comments[i] and not _heads_table(cells[i], below, next_below, last=not comments[i + 1]):
             continue
-        if not _is_title(row, below) and (header := _as_header(row, below, width)):
+        if not _is_title(cells[i], below) and (header := _as_header(cells[i], below, width)):
             return Layout(separator, header, begin, end)
     raise InputError(f"no line names its {width:,} columns; add a header row")
 
@@ -112,28 +114,26 @@ def _numbers(row: list[str]) -> int:
     return int(names.looks_like(row[1:], r"[+-]?[\d.,]+(e[+-]?\d+)?").sum())
 
 
-def _heads_table(comment: list[str], below: list[str], next_below: list[str]) -> bool:
-    """Whether a line that starts as a comment does is the header, as in "#gene,a,b"."""
-    if len(comment) < 2 or not below or not below[0] or below[0].startswith(("#", "!")):
+def _heads_table(comment: list[str], below: list[str], next_below: list[str], last: bool) -> bool:
+    """Whether a line that starts as a comment does is the header, as "#gene,a,b" is.
+
+    `below` and `next_below` are the first two rows that are not comments, and `last` marks the last comment.
+    """
+    if len(comment) < 2 or not below or not below[0] or names.headed(below, names.ANY_ID).any():
         return False
-    if names.headed(below, names.ANY_ID).any() or _numbers(next_below) > _numbers(below) == 0:
+    if _numbers(next_below) > _numbers(below) == 0:
         return False
-    named = names.headed(comment, f"{names.ANY_ID}|{names.LABEL}").any()
-    return bool(named or 2 * _numbers(below) >= len(below) - 1)
+    if names.headed(comment, f"{names.ANY_ID}|{names.LABEL}").any():
+        return True
+    return last and not comment[0].startswith("# ") and 2 * _numbers(below) >= len(below) - 1
 
 
 def _is_title(row: list[str], below: list[str]) -> bool:
     """Whether a line is plainly above the header, though it may have as many cells."""
-    if (
-        not below
-        or not all(below)
-        or len(set(below)) < len(below)
-        or not names.is_headed(below[0], names.ANY_ID)
-        or _numbers(below)
-    ):
+    if not below or not names.is_headed(below[0], names.ANY_ID) or names.is_headed(row[0], names.ANY_ID):
         return False
-    repeats = len(set(row)) < len(row)
-    return not names.is_headed(row[0], names.ANY_ID) and (repeats or bool(row[0]))
+    is_header = all(below) and len(set(below)) == len(below) and not _numbers(below)
+    return is_header and (bool(row[0]) or len(set(row)) < len(row))
 
 
 def _shape(rows: list[str]) -> tuple[str, int]:

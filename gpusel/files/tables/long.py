@@ -31,7 +31,12 @@ def _follows(cells: Codes | Values, codes: Codes) -> bool:
 
 def key_columns(table: Table, request: Request) -> tuple[int, int] | None:
     """Where in `text` the genes and the samples of a long table are, or None if the table is wide."""
-    if request.genes_in or table.columns is None or len(table.columns) > _MOST_COLUMNS or len(table.text) < 2:
+    if table.columns is None or not 0 < len(table.columns) <= _MOST_COLUMNS or len(table.text) < 2:
+        return None
+    measured = (
+        request.value_column in table.columns or names.headed(table.columns, names.MEASURE).mean() >= 0.25
+    )
+    if request.genes_in and not measured:
         return None
     coded = {i: factorize(cells) for i, (_, cells) in enumerate(table.text)}
     sizes = {i: len(distinct) for i, (_, distinct) in coded.items()}
@@ -45,22 +50,21 @@ def key_columns(table: Table, request: Request) -> tuple[int, int] | None:
 
     genes = find(request.gene_column, names.GENE_ID, names.GENE)
     samples = find(request.sample_column, names.SAMPLE_ID, names.SAMPLE)
-    if not (genes and samples):
-        measures = names.headed(table.columns, names.MEASURE)
-        measured = request.value_column in table.columns or 4 * measures.sum() >= len(measures) > 0
-        if not measured or len(repeating) < 2:
-            return None
-        samples = samples or [
-            i for i in repeating if i not in genes and request.listed(coded[i][1]).mean() > 0.5
-        ]
-    if genes or samples:
-        # A column that pairs with the known one to tell every row apart is the other key.
-        pairs = [(g, s) for g in genes or repeating for s in samples or repeating if g != s]
-        unique = [(g, s) for g, s in pairs if _distinct_pairs(coded[g][0], coded[s][0])]
-        if genes and samples and pairs:
-            return (unique or pairs)[0]
-        if len(unique) == 1:
-            return unique[0]
+    listed = [i for i in repeating if i not in genes and request.listed(coded[i][1]).mean() > 0.5]
+    # The two keys of a long table tell every row apart.
+    pairs = [(g, s) for g in genes or repeating for s in samples or listed or repeating if g != s]
+    unique = [(g, s) for g, s in pairs if _distinct_pairs(coded[g][0], coded[s][0])]
+    if genes and samples and pairs:
+        return (unique or pairs)[0]
+    # Under other headings, the table is known by its many rows, few numbers and lack of a name for each row.
+    named = any(
+        i not in repeating and not names.counts_rows(cells) for i, (_, cells) in enumerate(table.text)
+    )
+    narrow = unique and not named and 4 * len(table.columns) <= min(12, len(table.values))
+    if not narrow and not (measured and pairs):
+        return None
+    if len(unique) == 1:
+        return unique[0]
     raise InputError(
         f"it looks like a long table, with a row for each gene in each sample; say which of "
         f"{names.listing((table.headings[i] for i in repeating), 12)} name them, with ",

@@ -19,13 +19,14 @@ from gpusel.files.tables.table import Values
 _MOST = 60  # More names than this of one sort are part of the data, however odd they are.
 ROWS = 50  # The kind of a column's values is judged from this many rows.
 _WORDS = (
-    "age|rin|rep|bmi|psa|tmb|pmi|weight|height|purity|ploidy|survival|survived|months?|days?|years?|weeks?|hours?"
-    "|time|event|dead|death|alive|relapse|recurrence|censor(ed)?|follow.?up|scores?|percent|pct|ratio|fraction"
-    "|depth|reads|counts?|size|concentration|volume|smok(er|ing)|total|status|batch|stage|grade|dose|viability|passage"
-    "|date|temperature|library|mean|median|average|sd|stdev|variance|rank|peptides?|coverage|fold.?change"
+    "age|rin|rep|bmi|psa|tmb|pmi|ldh|msi|kps|ecog|gleason|weight|height|purity|ploidy|survival|survived"
+    "|months?|days?|years?|weeks?|hours?|time|event|dead|death|alive|relapse|recurrence|censor(ed)?|follow.?up"
+    "|scores?\\d*|percent|pct|ratio|fraction|depth|reads|counts?|size|concentration|volume|smok(er|ing)|total"
+    "|status|batch|stage|grade|dose|viability|passage|date|temperature|library|mean|median|average|sd|stdev"
+    "|variance|peptides?|coverage|fold.?change"
 )
 # A name has one of those words in it, or starts with the abbreviation of a survival time.
-_MEASUREMENT = rf"(.*[^a-z0-9])?({_WORDS})([^a-z0-9].*)?|(os|pfs|pfi|dfs|rfs|dss|efs)([^a-z0-9].*)?"
+_MEASUREMENT = rf"(.*[^a-z0-9])?({_WORDS})([^a-z0-9].*)?|(os|pfs|pfi|dfs|rfs|dss)([^a-z0-9].*)?"
 # A name is written as prose is: a lower-case word, a long capitalised word, or several words.
 _PROSE = r"[a-z]{4,}[A-Za-z]*|[A-Z][a-z][A-Za-z]{6,}|[A-Za-z]+[ _.(]+(.*[ _.(])?[A-Za-z][a-z]{2,}\)?|[A-Z]+ [A-Z ]+"
 
@@ -36,16 +37,21 @@ def _few(odd: Mask, share: float) -> Mask:
 
 
 def _unlike_in_kind(columns: Texts, values: Values) -> Mask:
-    """Fractions or negatives among counts, and whole numbers among fractions."""
+    """Fractions or negatives among counts, codes among counts, and whole numbers among fractions."""
     head = values[:ROWS]
     if len(head) < 4:
         return np.zeros(len(columns), bool)
+    head = np.nan_to_num(head)
     uncountable = ((head > np.floor(head)) | (head < 0)).mean(0)
-    whole = (uncountable == 0) & (head != head[0]).any(0) & ~np.isnan(head).any(0)
-    if 4 * (uncountable > 0).sum() <= len(columns):
-        odd = uncountable > 0.25
-    else:  # A gene that is nearly always 0 can be whole by chance, but is seldom at an edge as well.
-        odd = whole & (near_edge(len(columns)) | (head > 0).all(0)) if whole.sum() <= 5 else whole & False
+    # A rare gene has only small whole values on most scales, so it says nothing about the scale.
+    small, common = head.max(0) <= 4, (head > 0).mean(0) > 0.3
+    whole = (uncountable == 0) & (head != head[0]).any(0)
+    edge = near_edge(len(columns))
+    if 4 * (uncountable > 0).sum() <= (~small).sum() + 1:
+        coded = whole & common & small & ((head > 0).all(0) | (head <= 1).all(0))  # 1, 2, 3 or 0, 1
+        odd = (uncountable > 0.25) | (coded & edge & (small.sum() <= 3))
+    else:
+        odd = whole & common & (edge | (head > 0).all(0)) & (whole.sum() <= 5)
     if odd.any():  # A name with a number in it, made as others are, vouches for its values.
         shapes = names.texts(columns)
         for pattern, mark in (("[A-Z]+", "A"), ("[a-z]+", "a"), (r"\d+", "0")):
@@ -64,10 +70,12 @@ def _unlike_in_name(columns: Texts, accession: str) -> Mask:
 def among_genes(columns: Texts, values: Values) -> Mask:
     """The strays in a table of shape (n_samples, n_genes)."""
     prose = names.looks_like(columns, _PROSE, ignore_case=False)
+    if names.looks_like(columns, "[^a-z]*", ignore_case=False).mean() > 0.8:  # Human symbols are in capitals.
+        prose |= names.looks_like(columns, "[A-Z][a-z]{3,}", ignore_case=False) & near_edge(len(columns))
     prose[prose] = ~names.looks_like(columns[prose], "(gene|probe|marker).*|.*rna.*")
     times = Counter(columns[prose])  # Genes may repeat, and measurements do not.
     prose[prose] = [times[name] == 1 for name in columns[prose]]
-    named = _unlike_in_name(columns, rf"{names.GENE_ACCESSION}|AFFX.*|ERCC.\d+|\d+") | _few(prose, 0.34)
+    named = _unlike_in_name(columns, rf"{names.GENE_ACCESSION}|AFFX.*|ERCC.\d+|[\d._-]*") | _few(prose, 0.34)
     return named | _unlike_in_kind(columns, values)
 
 
