@@ -58,6 +58,8 @@ class Moments:
     """Each gene's least value, on the host."""
     high: Floats
     """Each gene's greatest value. For a gene that is left out it is `low`, so that it reads as constant."""
+    batch_sums: Array | None = None
+    """The sum of `x - shift` in each batch, of shape (batches, genes), if that pass took it too."""
 
 
 def moments_by_stratum(view: View, strata: Sequence[Stratum], dropped: Mask) -> list[Moments]:
@@ -88,7 +90,8 @@ def as_moments(
             sizes = xp.asarray(stratum.groups.sizes[:, None].astype(np.float64))
             per_gene = totals["low"], xp.asarray(span[nth]), totals["origin"]
             stats = Statistics(stratum.groups.size, sizes, *per_gene, *totals["sums"], totals["nonzero"])
-            result.append(Moments(stratum, stats, low[nth], high[nth]))
+            by_batch = None if (far | tiny).any() else totals.get("batch_sums")  # Their shifts change below.
+            result.append(Moments(stratum, stats, low[nth], high[nth], by_batch))
         if len(genes := np.flatnonzero((far | tiny).any(axis=0))):
             for moments, shift, sums in _summed_again(view, result, genes, nearest):
                 at = xp.asarray(genes)

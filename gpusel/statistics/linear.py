@@ -148,22 +148,20 @@ class LinearModel:
         return xp.maximum(found, 0)
 
 
-def fit_linear(view: View, design: Design, stats: Statistics) -> LinearModel:
-    """Batches and covariates share one more pass over X. Without them, X is not read."""
+def fit_linear(view: View, design: Design, stats: Statistics, batch_sums: Array | None = None) -> LinearModel:
+    """Covariates take one more pass over X, and so do batches unless their sums are given."""
     nuisance = Nuisance.of(design)
     if not nuisance.whitening.size:
         return LinearModel(stats, nuisance)
     shift, jobs = to_host(stats.shift), []
-    if design.batches is not None:
+    if design.batches is not None and batch_sums is None:
         jobs.append(Subset(None, TallyJob(design.batches.groups, shift, np.empty((0, len(shift))))))
     if nuisance.covariates is not None:
         jobs.append(Subset(design.groups.rows, _ProductsJob(nuisance.covariates, shift)))
-    found = reduce_each(view, jobs)
+    parts = [batch_sums] * (batch_sums is not None) + [found["sums"][0] for found in reduce_each(view, jobs)]
     with view.backend.activate():
         xp = namespace(stats.sums)
-        products = (
-            found[0]["sums"][0] if len(found) == 1 else xp.concatenate([part["sums"][0] for part in found])
-        )
+        products = parts[0] if len(parts) == 1 else xp.concatenate(parts)
         whitening = nuisance.whitening.T
         effects = xp.asarray(whitening) @ products
         effects -= xp.asarray(whitening @ nuisance.class_means.T) @ stats.sums

@@ -131,9 +131,13 @@ class Prepared(Data):
             if known.design.same_as(design):
                 return known
         same = self.design.same_samples(design)
-        values = self.values if same else fit_values(self.raw, design.groups, self.how, self.values.survey)
+        kept = replace(self.values, moments=replace(self.values.moments, batch_sums=None))
+        values = kept if same else self._fitted(design)
         self._variants.append(variant := replace(self, design=design, values=values, _held={}))
         return variant
+
+    def _fitted(self, design: Design) -> Values:
+        return fit_values(self.raw, design.groups, self.how, self.values.survey, design.batches)
 
     def only(self, rows: Mask | Positions) -> tuple["Prepared", Positions]:
         """A fold: the ranges, fills and normalisation target come from these samples alone.
@@ -141,7 +145,7 @@ class Prepared(Data):
         Classes that they lack are dropped, so this also gives the old code of each class that is left.
         """
         design, present = self.design.only(rows)
-        values = fit_values(self.raw, design.groups, self.how, self.values.survey)
+        values = self._fitted(design)
         return replace(self, design=design, values=values, _held={}), present
 
     def statistics(self, need: Need = Need.NOTHING, n_regions: int = 5) -> Statistics:
@@ -193,7 +197,8 @@ class Prepared(Data):
 
     def linear_model(self) -> LinearModel:
         """Every gene's fit on the classes, batches and covariates."""
-        return self.held("linear", lambda: fit_linear(self.view, self.design, self.statistics()))
+        by_batch = self.values.moments.batch_sums
+        return self.held("linear", lambda: fit_linear(self.view, self.design, self.statistics(), by_batch))
 
     def detections(self) -> Positions:
         """For each gene, the number of samples in which it is not 0."""

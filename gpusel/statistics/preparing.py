@@ -12,6 +12,7 @@ from gpusel.engine.job import GENES, SAMPLES, Job, Totals
 from gpusel.engine.steps import Fill, LogNormalize, Widen
 from gpusel.engine.view import View
 from gpusel.errors import InputError, Name, Option, Part, X
+from gpusel.inputs.labels import Labels
 from gpusel.statistics.collecting import LARGEST, Moments, Stratum, as_moments
 from gpusel.statistics.jobs import MomentsJob, RangeJob, SampleTotalsJob
 from gpusel.statistics.scale import LARGEST_LOG, Samples, Scale, judge, looks_like_counts, require_one_scale
@@ -77,16 +78,21 @@ class Values:
     """For each gene that lacked values, what took their place. It is None if no gene did."""
 
 
-def fit_values(raw: View, groups: Groups, how: Preparation, survey: Survey | None = None) -> Values:
-    """Prepare the samples of `groups`. Values that need no change take one pass, and counts take two."""
-    found, samples = None, None
+def fit_values(
+    raw: View, groups: Groups, how: Preparation, survey: Survey | None = None, batches: Labels | None = None
+) -> Values:
+    """Prepare the samples of `groups`. Values that need no change take one pass, and counts take two.
+
+    With `batches`, the pass that sums the classes sums those too.
+    """
+    found, samples, summing = None, None, MomentsJob(groups, None if batches is None else batches.groups)
     if survey is None:
         if how.normalize == "log" or (how.normalize and looks_like_counts(raw.matrix.source.peek())):
             samples = Samples.of(raw.reduce(SampleTotalsJob()))
         if samples and (how.normalize == "log" or samples.only(groups.rows).plain_counts(raw.shape[1])):
             survey = Survey("abundances", samples)
         else:
-            raw, found, survey = _surveyed(raw, groups, how, samples)
+            raw, found, survey = _surveyed(raw, summing, how, samples)
     view, target = raw, None
     if survey.samples is not None:
         require_counts(raw, groups, survey.samples)
@@ -94,7 +100,7 @@ def fit_values(raw: View, groups: Groups, how: Preparation, survey: Survey | Non
         target = float(how.target_sum or (np.median(totals[totals > 0]) if totals.any() else 1))
         view, found = normalized(raw, survey.samples.total, target), None
     if found is None:
-        view, (found,) = _checked(view, groups, [MomentsJob(groups)], how.missing != "raise")
+        view, (found,) = _checked(view, groups, [summing], how.missing != "raise")
     missing, fills = to_host(found["missing"]), None
     dropped = (missing > 0) & (how.missing == "drop")
     if missing.any():
@@ -106,10 +112,10 @@ def fit_values(raw: View, groups: Groups, how: Preparation, survey: Survey | Non
 
 
 def _surveyed(
-    raw: View, groups: Groups, how: Preparation, samples: Samples | None
+    raw: View, summing: MomentsJob, how: Preparation, samples: Samples | None
 ) -> tuple[View, Totals, Survey]:
     """Sum the values as they are, and judge their scale from those sums."""
-    auto, jobs = how.normalize == "auto", [MomentsJob(groups), SampleTotalsJob()]
+    auto, groups, jobs = how.normalize == "auto", summing.groups, [summing, SampleTotalsJob()]
     together = auto and samples is None and raw.shape[0] <= _FEW_SAMPLES
     raw, (found, *more) = _checked(raw, groups, jobs[: 1 + together], how.missing != "raise")
     samples = Samples.of(more[0]) if more else samples
@@ -195,6 +201,7 @@ def _fills(view: View, groups: Groups, found: Totals, missing: Positions, by_mea
 def _sum_again(view: View, groups: Groups, found: Totals, genes: Positions) -> None:
     """Replace the totals of the genes that had gaps with those of their filled values."""
     again = view.take(genes).reduce(MomentsJob(groups))
+    found.pop("batch_sums", None)
     with view.backend.activate():
         columns = namespace(again["low"]).asarray(genes)
         for name in ("low", "high", "origin", "sums", "nonzero"):

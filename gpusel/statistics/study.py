@@ -139,7 +139,7 @@ class Study:
             how.normalize and source.home is None and looks_like_counts(source.peek())
         )
         raw = self.opened(effort + _NORMALIZING_EFFORT * bool(counts))
-        values = fit_values(raw, self.design.groups, how)
+        values = fit_values(raw, self.design.groups, how, batches=self.design.batches)
         return Prepared(
             data.matrix, data.annotations, data.index, design=self.design, how=how, raw=raw, values=values
         )
