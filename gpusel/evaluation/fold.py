@@ -1,69 +1,93 @@
-"""One split: everything is fitted on its training samples, and then its test samples are classified."""
+"""One split: classifiers are fitted on its training samples, and then classify its test samples."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gpusel.engine.steps import Fill
-from gpusel.engine.view import View
-from gpusel.evaluation.result import Outcome
-from gpusel.evaluation.splits import Split
-from gpusel.inputs.design import Design
-from gpusel.methods.call import Call
+from gpusel.evaluation.result import Calls, Outcome
 from gpusel.models.bayes import fit_bayes
+from gpusel.models.folds import Fold
 from gpusel.models.likelihood import log_joints
+from gpusel.models.logistic import dense_values
+from gpusel.models.narrowing import narrowed, on_own_counts, unfilled
 from gpusel.statistics.prepared import Prepared
-from gpusel.statistics.preparing import normalized
-from gpusel_kernels.arrays import Array, to_host
+from gpusel.types import Floats, Mask, Positions
+
+_Verdict = tuple[Positions, Floats | None]
+"""Each test sample's class and, with two classes, a number that rises with the odds of the second."""
 
 
 @dataclass(frozen=True)
 class Plan:
     """What is the same in every split."""
 
-    call: Call
-    """Its request is for the largest k. The genes for a smaller k are a prefix."""
+    lists: list[Positions]
+    """The genes that the caller gave, which are tried after those of the methods."""
     k: list[int]
+    """In rising order. The genes for a smaller k are a prefix of those for a larger."""
+    n_regions: int
     alpha: float
     classifier: Any
-    """None for naive Bayes from the split's own statistics."""
+    """A scikit-learn classifier, or None for naive Bayes."""
+    own_counts: bool
+    log_base: float | None
+    """The base of the logarithms that X holds, which are undone for `own_counts`."""
 
 
-def run_split(whole: Prepared, split: Split, plan: Plan) -> tuple[Outcome, dict[str, Any]]:
-    """Two passes over X, one more for ranks, and one over the picked genes. Also says what was prepared."""
-    prepared, present = whole.only(split.train)  # A class that is absent here cannot be predicted.
-    scores, view = plan.call.scores(prepared), whole.raw
-    picks = np.array([scores.picked(method).indices for method in scores])
-    if (samples := whole.values.survey.samples) is not None:
-        assert prepared.target_sum is not None
-        view = normalized(view, samples.total, prepared.target_sum)
+def run_fold(fold: Fold, truth: Positions, plan: Plan) -> Outcome:
+    """One more pass over X, which copies out the picked genes. `truth` has the class of every sample."""
+    picks, test = [genes[: plan.k[-1]] for genes in (*fold.picks, *plan.lists)], fold.split.test
+    columns, rows = np.unique(np.concatenate(picks)), np.flatnonzero(test)
+    # Where nothing was picked, any one gene keeps the shapes valid. No classifier reads it.
+    narrow = narrowed(fold.prepared, columns if len(columns) else np.arange(1))
+    sets = [np.searchsorted(columns, np.sort(genes[:k])) for genes in picks for k in plan.k]
+
+    def calls(verdicts: Iterator[_Verdict]) -> Calls:
+        codes, margins = zip(*verdicts, strict=True)
+        shape = len(picks), len(plan.k), len(rows)
+        ranked = all(margin is not None for margin in margins)
+        predicted = fold.present[np.array(codes)].astype(np.int32)
+        return Calls(predicted.reshape(shape), np.reshape(margins, shape) if ranked else None)
+
+    def by_own_counts() -> Iterator[_Verdict]:
+        for genes in sets:
+            own = on_own_counts(narrow, genes, plan.log_base) if len(genes) else narrow
+            yield from _verdicts(own, [np.arange(len(genes))], test, plan)
+
+    own = calls(by_own_counts()) if plan.own_counts else None
+    return Outcome(rows, truth[rows], picks, calls(_verdicts(narrow, sets, test, plan)), own)
+
+
+def _verdicts(narrow: Prepared, sets: list[Positions], test: Mask, plan: Plan) -> Iterator[_Verdict]:
+    """For each set of genes, what a classifier that is trained on them says of the test samples."""
+    two = narrow.groups.n_classes == 2
     if plan.classifier is None:
-        n_regions = plan.call.request.n_regions
-        models = [fit_bayes(prepared, genes[:k], n_regions, plan.alpha) for genes in picks for k in plan.k]
-        predicted = [present[joint.argmax(axis=1)] for joint in log_joints(view, models, split.test)]
-    else:
-        view = view.then(Fill(prepared.means()))
-        predicted = [
-            found for genes in picks for found in _by_estimator(view, genes, whole.design, split, plan)
-        ]
-    rows = np.flatnonzero(split.test)
-    table = np.array(predicted, dtype=np.int32).reshape(len(picks), len(plan.k), len(rows))
-    return Outcome(rows, whole.groups.codes[rows], table, picks), prepared.settings
-
-
-def _by_estimator(view: View, genes: Array, labels: Design, split: Split, plan: Plan) -> list[Array]:
-    """For each k, what a scikit-learn classifier predicts. It gets the genes in column order."""
+        models = [fit_bayes(narrow, genes, plan.n_regions, plan.alpha) for genes in sets]
+        for joint in log_joints(unfilled(narrow), models, test):
+            yield joint.argmax(axis=1), joint[:, 1] - joint[:, 0] if two else None
+        return
     import pandas as pd
     from sklearn.base import clone
 
-    columns = np.sort(genes)
-    values = to_host(view.dense(columns))
-    y = labels.classes[labels.groups.codes[split.train]]
-    predicted = []
-    for k in plan.k:
-        own = np.isin(columns, genes[:k])
-        fitted = clone(plan.classifier).fit(values[np.ix_(split.train, own)], y)
-        found = np.ravel(fitted.predict(values[np.ix_(split.test, own)]))
-        predicted.append(pd.Index(labels.classes).get_indexer(found))
-    return predicted
+    assert narrow.classes is not None
+    values, rows, classes = dense_values(narrow), narrow.groups.rows, pd.Index(narrow.classes)
+    for genes in sets:
+        if not len(genes):
+            yield np.full(test.sum(), narrow.groups.sizes.argmax()), np.zeros(test.sum()) if two else None
+            continue
+        fitted = clone(plan.classifier).fit(
+            values[np.ix_(rows, genes)], narrow.classes[narrow.groups.codes[rows]]
+        )
+        new = values[np.ix_(test, genes)]
+        margins = _margins(fitted, new, narrow.classes[1]) if two else None
+        yield classes.get_indexer(np.ravel(fitted.predict(new))), margins
+
+
+def _margins(fitted: Any, new: Floats, second: Any) -> Floats | None:
+    """As scikit-learn's "roc_auc" takes them. Its classes are sorted, whereas a category keeps its order."""
+    sign = 1 if fitted.classes_[1] == second else -1
+    if hasattr(fitted, "decision_function"):
+        return sign * np.ravel(fitted.decision_function(new))
+    return sign * fitted.predict_proba(new)[:, 1] if hasattr(fitted, "predict_proba") else None

@@ -1,13 +1,15 @@
 """Hong and Cho's naive Bayes over the regions of each gene's range."""
 
 from dataclasses import dataclass, replace
-from numbers import Real
 
 import numpy as np
 
+from gpusel.checks import number
+from gpusel.errors import InputError, Name
 from gpusel.statistics.by_class import Need, region_edges
 from gpusel.statistics.prepared import Prepared
-from gpusel_kernels.arrays import Array, beside, namespace, to_host
+from gpusel.types import Floats, Positions
+from gpusel_kernels.arrays import to_host
 
 _GRID = 2.0**34
 """Log likelihoods are multiples of its inverse, so they add up exactly in any order, on any backend."""
@@ -17,19 +19,19 @@ _GRID = 2.0**34
 class Bayes:
     """A fitted classifier. Arrays are on the host, and their first axis is its genes."""
 
-    columns: Array
+    columns: Positions
     """Where the genes are in the matrix, in rising order. None of them was constant in training."""
-    edges: Array
-    """(genes, regions - 1)."""
-    counts: Array
-    """(genes, classes, regions)."""
-    fills: Array
+    edges: Floats
+    """The inner edges of the regions, of shape (genes, regions - 1)."""
+    counts: Positions
+    """The training samples in each region, of shape (genes, classes, regions)."""
+    fills: Floats
     """What takes the place of NaN."""
-    sizes: Array
-    """(classes,): the training samples."""
+    sizes: Positions
+    """The training samples of each class."""
     alpha: float
 
-    def only(self, genes: Array, columns: Array | None = None) -> "Bayes":
+    def only(self, genes: Positions, columns: Positions | None = None) -> "Bayes":
         """The classifier on some of its genes (by position among them), perhaps found at other `columns`."""
         columns = self.columns[genes] if columns is None else columns
         genes = genes[np.argsort(columns)]
@@ -40,52 +42,64 @@ class Bayes:
     def n_terms(self) -> int:
         return len(self.sizes) * (1 if self.alpha else 2)
 
-    def terms(self) -> Array:
-        """(regions, genes, n_terms): what a value adds to its sample's sums.
+    def terms(self) -> Floats:
+        """What a value in each region adds to its sample's sums, of shape (regions, n_terms, genes).
 
-        With alpha = 0 an empty region is a factor of zero. Those factors are counted apart from the others.
+        These are the logarithms of the smoothed counts. With alpha = 0 an empty region is a factor of zero,
+        and those factors are counted in a second set of terms.
         """
-        counts = self.counts.transpose(2, 0, 1)
-        tops = counts + self.alpha if self.alpha else np.maximum(counts, 1)
-        logs = np.rint((np.log(tops) - np.log(self.sizes + len(counts) * self.alpha)) * _GRID) / _GRID
-        return np.ascontiguousarray(logs if self.alpha else np.concatenate([logs, counts == 0], axis=2))
+        counts = self.counts.T
+        possible = np.arange(counts.max(initial=0) + 1)
+        logs = _on_grid(np.log(possible + self.alpha if self.alpha else np.maximum(possible, 1))).take(counts)
+        return logs if self.alpha else np.concatenate([logs, counts == 0], axis=1)
 
-    def log_joint(self, sums: Array) -> Array:
-        """(samples, classes), from each sample's sum of `terms`.
+    def log_joint(self, sums: Floats) -> Floats:
+        """`log P(class, sample)`, of shape (samples, classes), from each sample's sum of `terms`.
 
         With alpha = 0 the classes with the fewest zero factors share the probability, as in the limit.
         """
-        logs, zeros = np.split(sums, [len(self.sizes)], axis=1)
-        joint = logs + np.log(self.sizes / self.sizes.sum())
+        (n_genes, n_classes, n_regions), sizes = self.counts.shape, self.sizes
+        logs, zeros = np.split(sums, [n_classes], axis=1)
+        joint = (
+            logs - n_genes * _on_grid(np.log(sizes + n_regions * self.alpha)) + np.log(sizes / sizes.sum())
+        )
         return joint if self.alpha else np.where(zeros == zeros.min(axis=1, keepdims=True), joint, -np.inf)
 
 
-def log_posterior(joint: Array) -> Array:
+def _on_grid(logs: Floats) -> Floats:
+    return np.rint(logs * _GRID) / _GRID
+
+
+def log_posterior(joint: Floats) -> Floats:
     joint = joint - joint.max(axis=1, keepdims=True)
     return joint - np.log(np.exp(joint).sum(axis=1, keepdims=True))
 
 
-def smoothing(alpha: float | None, n_regions: int) -> float:
-    """Check `alpha`, and resolve its default."""
+def smoothing(alpha: float | None, n_regions: int, bayes: bool = True) -> float:
+    """Check `alpha`, and resolve its default. `bayes` says whether naive Bayes is the classifier."""
+    if alpha is not None and not bayes:
+        raise InputError(
+            Name("alpha"), " belongs to naive Bayes; leave out either it or ", Name("classifier"), "."
+        )
     if alpha is None:
         return 1 / n_regions
-    if isinstance(alpha, bool) or not isinstance(alpha, Real):
-        raise TypeError(f"alpha must be a number, not {alpha!r}.")
-    if not 0 <= float(alpha) <= 1e100:
-        raise ValueError(f"alpha must be a finite number of at least 0, not {alpha!r}.")
+    if number("alpha", alpha, 0, np.inf) > 1e100:
+        raise InputError(Name("alpha"), f" must be a finite number, not {alpha!r}.")
     return float(alpha)
 
 
-def fit_bayes(prepared: Prepared, genes: Array, n_regions: int, alpha: float) -> Bayes:
-    """Read the classifier for these genes off the region counts of all training samples."""
-    stats = prepared.redesigned(replace(prepared.design, reference=None)).statistics(Need.REGIONS, n_regions)
+def fit_bayes(prepared: Prepared, genes: Positions, n_regions: int, alpha: float) -> Bayes:
+    """Read the classifier for these genes, in rising order, off the region counts of data with no reference."""
+    stats = prepared.statistics(Need.REGIONS, n_regions)
     assert stats.above is not None
-    columns = np.unique(genes)
-    columns = columns[prepared.varying[columns]]
-    with beside(stats.above):
-        above = to_host(stats.above.take(namespace(stats.above).asarray(columns), axis=2)).T
-    sizes = prepared.groups.sizes
-    everyone = np.broadcast_to(sizes[:, None], (*above.shape[:2], 1))
-    counts = -np.diff(above, axis=2, prepend=everyone, append=0)
-    edges = region_edges(prepared.low[columns], prepared.high[columns], counts.shape[2]).T
-    return Bayes(columns, edges, counts, prepared.means()[columns], sizes, alpha)
+    columns, sizes = genes[prepared.varying[genes]], prepared.groups.sizes
+    above = prepared.held(("above on the host", n_regions), lambda: to_host(stats.above))
+    counts = np.zeros((n_regions, len(sizes), len(columns)), dtype=np.int32)
+    counts[0], counts[1:] = (
+        sizes[:, None],
+        above if len(columns) == above.shape[2] else above.take(columns, axis=2),
+    )
+    for region in range(n_regions - 1):
+        counts[region] -= counts[region + 1]
+    edges = region_edges(prepared.low[columns], prepared.high[columns], n_regions).T
+    return Bayes(columns, edges, counts.T, prepared.means()[columns], sizes, alpha)

@@ -10,6 +10,7 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.job import SAMPLES, Job, Output, Tile, Totals
 from gpusel.engine.view import View
 from gpusel.models.bayes import Bayes
+from gpusel.types import Floats, Mask, Positions
 from gpusel_kernels.arrays import Array, namespace, to_float64, to_host
 from gpusel_kernels.blocks import Block, Sparse, spread, take_genes, values_of, with_values
 
@@ -18,10 +19,20 @@ _PASS_BYTES = 2**28
 
 
 class _Table(NamedTuple):
-    columns: Array
-    edges: Array
-    fills: Array
-    terms: Array
+    """One classifier, with its genes on the last axis of every array."""
+
+    columns: Positions
+    edges: Floats
+    fills: Floats
+    steps: Floats
+    """The terms of the first region, and then what crossing each edge adds, of shape (regions, terms, genes)."""
+
+    @classmethod
+    def of(cls, bayes: Bayes, genes: Positions) -> "_Table":
+        steps = bayes.terms()
+        for region in range(len(steps) - 1, 0, -1):
+            steps[region] -= steps[region - 1]
+        return cls(np.searchsorted(genes, bayes.columns), bayes.edges.T, bayes.fills, steps)
 
 
 @dataclass
@@ -29,12 +40,12 @@ class _LikelihoodJob(Job):
     """For each classifier, the sums of its terms in the samples that `wanted` marks."""
 
     tables: list[_Table]
-    wanted: Array
+    wanted: Mask
     scratch: int
     label = "Classifying"
 
     def outputs(self) -> dict[str, Output]:
-        return {"sums": Output((len(self.tables), self.tables[0].terms.shape[2]), along=SAMPLES)}
+        return {"sums": Output((len(self.tables), self.tables[0].steps.shape[1]), along=SAMPLES)}
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
         (block, window), xp = tile, backend.xp
@@ -44,34 +55,35 @@ class _LikelihoodJob(Job):
         places = slice(None) if len(rows) == block.shape[0] else xp.asarray(rows)
         if len(rows) < block.shape[0]:
             block = take_genes(block.T, places).T
-        for sums, (columns, edges, fills, terms) in zip(out["sums"], self.tables, strict=True):
+        for sums, (columns, edges, fills, steps) in zip(out["sums"], self.tables, strict=True):
             own = slice(*np.searchsorted(columns, [window.columns.start, window.columns.stop]))
             inside = columns[own] - window.columns.start
             if len(inside):
                 part = block if len(inside) == block.shape[1] else take_genes(block, xp.asarray(inside))
-                sums[:, places] += _sums(part, edges[own], fills[own], terms[:, own]).T
+                sums[:, places] += _sums(part, edges[:, own], fills[own], steps[..., own]).T
 
 
-def _sums(block: Block, edges: Array, fills: Array, terms: Array) -> Array:
-    """Start from a sample of zeros, and let each edge that a value lies across add its step."""
+def _sums(block: Block, edges: Floats, fills: Floats, steps: Floats) -> Array:
+    """Start from the lowest regions or, if sparse, from a sample of zeros. Each edge that is crossed adds its step."""
     xp, sparse = namespace(values_of(block)), isinstance(block, Sparse)
     zero_is_above = edges <= 0 if sparse else np.zeros_like(edges, dtype=bool)
-    sums = xp.zeros((block.shape[0], terms.shape[2]))
-    sums += xp.asarray(terms[zero_is_above.sum(axis=1), np.arange(len(edges))].sum(axis=0))
+    start = steps[0].sum(axis=1)
+    start += sum(step @ zero for step, zero in zip(steps[1:], zero_is_above, strict=True) if zero.any())
+    sums = xp.zeros((block.shape[0], len(start))) + xp.asarray(start)
     if not block.size:
         return sums
-    genes = spread(block, xp.arange(len(edges)), 1)
+    genes = spread(block, xp.arange(len(fills)), 1)
     values = to_float64(values_of(block))
     xp.copyto(values, xp.asarray(fills)[genes], where=xp.isnan(values))
-    for edge, zero, step in zip(edges.T, zero_is_above.T, np.diff(terms, axis=0), strict=True):
-        crossed = (values >= xp.asarray(edge)[genes]).astype(np.float64)
+    for edge, zero, step in zip(xp.asarray(edges), zero_is_above, xp.asarray(steps[1:]), strict=True):
+        crossed = (values >= edge[genes]).astype(np.float64)
         if zero.any():
             crossed -= xp.asarray(zero)[genes]
-        sums += (with_values(block, crossed).as_matrix() if sparse else crossed) @ xp.asarray(step)
+        sums += (with_values(block, crossed).as_matrix() if sparse else crossed) @ step.T
     return sums
 
 
-def log_joints(view: View, classifiers: Sequence[Bayes], wanted: Array | None = None) -> Iterator[Array]:
+def log_joints(view: View, classifiers: Sequence[Bayes], wanted: Mask | None = None) -> Iterator[Floats]:
     """For each classifier, `log P(class, sample)` of the `wanted` samples (a mask), on the host.
 
     The classifiers have the same classes and alpha. Only their genes are read, and NaN is filled.
@@ -84,7 +96,7 @@ def log_joints(view: View, classifiers: Sequence[Bayes], wanted: Array | None = 
         batch = classifiers[first : first + together]
         genes = np.unique(np.concatenate([bayes.columns for bayes in batch]))
         if len(genes):
-            tables = [_Table(np.searchsorted(genes, b.columns), b.edges, b.fills, b.terms()) for b in batch]
+            tables = [_Table.of(bayes, genes) for bayes in batch]
             job = _LikelihoodJob(tables, wanted, 64 if view.matrix.source.sparse else 32)
             found = to_host(view.take(genes).reduce(job)["sums"])
         else:

@@ -50,7 +50,7 @@ def train(
     request, prepared = call.request, call.prepared()
     alpha = smoothing(alpha, request.n_regions)
     picked = call.scores(prepared).picked(call.methods[0].name)
-    bayes = fit_bayes(prepared, picked.indices, request.n_regions, alpha)
+    bayes = fit_bayes(prepared, np.sort(picked.indices), request.n_regions, alpha)
     if not len(bayes.columns):
         raise ValueError("Every gene is constant in the training samples, so there is nothing to learn.")
     names = None if prepared.matrix.genes is None else np.asarray(prepared.matrix.genes).astype(str)

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusel.checks import whole_number
+from gpusel.errors import InputError, InputTypeError, Name
 from gpusel.inputs.labels import per_sample
 from gpusel.inputs.matrix import Data
-from gpusel_kernels.arrays import Array, to_host
+from gpusel.types import Mask, Positions
+from gpusel_kernels.arrays import to_host
 from gpusel_kernels.groups import Groups
 
 MAX_SPLITS = 10_000
@@ -20,8 +22,8 @@ _Pairs = Iterable[tuple[Any, Any]]
 class Split(NamedTuple):
     """Masks over the samples. They do not overlap, and mark only samples with a label."""
 
-    train: Array
-    test: Array
+    train: Mask
+    test: Mask
 
 
 def make_splits(
@@ -29,15 +31,19 @@ def make_splits(
 ) -> list[Split]:
     owners = None if groups is None else _group_codes(groups, data, labels)
     if train is not None and cv is not None:
-        raise ValueError("Pass either cv or train, not both.")
+        raise InputError("Pass either ", Name("cv"), " or ", Name("train"), ", not both.")
     cv = 5 if cv is None and train is None else cv
     if repeats > 1 and not isinstance(cv, Integral):
-        raise ValueError("repeats needs a number of folds; a splitter or a given split is used once.")
+        raise InputError(
+            Name("repeats"), " needs a number of folds; a splitter or a given split is used once."
+        )
     pairs: _Pairs
     if train is not None:
         mask = np.asarray(per_sample(train, data, "train").tolist())
         if mask.dtype != bool:
-            raise TypeError("train must hold True for each training sample and False for each test sample.")
+            raise InputTypeError(
+                Name("train"), " must hold True for each training sample and False for each test sample."
+            )
         pairs = [(mask, ~mask)]
     elif isinstance(cv, Integral):
         pairs = _stratified(labels, whole_number("The number of folds", cv, 2), repeats, owners, seed)
@@ -46,46 +52,51 @@ def make_splits(
     elif isinstance(cv, Iterable) and not isinstance(cv, str):
         pairs = cv
     else:
-        raise TypeError(f"cv must be a number of folds, a splitter or (train, test) pairs, not {cv!r}.")
+        raise InputTypeError(
+            Name("cv"), f" must be a number of folds, a splitter or (train, test) pairs, not {cv!r}."
+        )
     splits: list[Split] = []
     for pair in pairs:
         if len(splits) == MAX_SPLITS:
-            raise ValueError(f"cv gives more than {MAX_SPLITS:,} splits. Use fewer folds or repeats.")
+            raise InputError(f"That makes more than {MAX_SPLITS:,} splits. Use fewer folds or repeats.")
         splits.append(_checked(pair, labels, owners))
     if not splits:
-        raise ValueError("cv gives no splits. If it is a generator, it has been used up.")
+        raise InputError(Name("cv"), " gives no splits. If it is a generator, it has been used up.")
     return splits
 
 
-def _group_codes(groups: Any, data: Data, labels: Groups) -> Array:
+def _group_codes(groups: Any, data: Data, labels: Groups) -> Positions:
     import pandas as pd
 
     codes = pd.factorize(per_sample(groups, data, "groups"), sort=True)[0]
     if len(lacking := labels.rows[codes[labels.rows] < 0]):
-        raise ValueError(f"groups has no value for {data.matrix.describe(0, lacking[0])}; give it one.")
+        raise InputError(
+            Name("groups"), f" has no value for {data.matrix.describe(0, lacking[0])}; give it one."
+        )
     return codes
 
 
 def _stratified(
-    labels: Groups, n_folds: int, repeats: int, owners: Array | None, seed: int
-) -> Iterator[tuple[Array, Array]]:
+    labels: Groups, n_folds: int, repeats: int, owners: Positions | None, seed: int
+) -> Iterator[tuple[Mask, Mask]]:
     """Each class is shuffled and dealt to the folds in turn, so a class may be smaller than their number."""
     units, noun = (labels.rows, "labelled samples") if owners is None else (owners[labels.rows], "groups")
-    if n_folds > (count := len(np.unique(units))):
-        raise ValueError(f"There are {n_folds:,} folds, but only {count:,} {noun}. Use fewer folds.")
+    if n_folds > (count := len(units if owners is None else np.unique(units))):
+        raise InputError(f"There are {n_folds:,} folds, but only {count:,} {noun}. Use fewer folds.")
     rng = np.random.default_rng(seed)
     for _ in range(repeats):
         folds = np.full(len(labels.codes), -1)
         if owners is None:
             shuffled = rng.permutation(labels.rows)
-            folds[shuffled[np.argsort(labels.codes[shuffled], kind="stable")]] = np.arange(count) % n_folds
+            by_class = Groups(labels.codes[shuffled], labels.n_classes).order
+            folds[shuffled[by_class]] = np.arange(count) % n_folds
         else:
             folds[labels.rows] = _deal_groups(labels, units, n_folds, rng)
         for fold in range(n_folds):
             yield folds != fold, folds == fold
 
 
-def _deal_groups(labels: Groups, units: Array, n_folds: int, rng: np.random.Generator) -> Array:
+def _deal_groups(labels: Groups, units: Positions, n_folds: int, rng: np.random.Generator) -> Positions:
     """Largest first, each group joins the fold that holds the least of its classes, else the smallest."""
     _, units = np.unique(units, return_inverse=True)
     sizes = np.bincount(units)
@@ -102,7 +113,7 @@ def _deal_groups(labels: Groups, units: Array, n_folds: int, rng: np.random.Gene
     return folds[units]
 
 
-def _from_splitter(splitter: Any, labels: Groups, owners: Array | None, seed: int) -> _Pairs:
+def _from_splitter(splitter: Any, labels: Groups, owners: Positions | None, seed: int) -> _Pairs:
     if hasattr(splitter, "test_fold"):  # PredefinedSplit counts the samples without a label too
         return splitter.split()
     if getattr(splitter, "random_state", seed) is None:
@@ -115,25 +126,25 @@ def _from_splitter(splitter: Any, labels: Groups, owners: Array | None, seed: in
     return ((rows[train], rows[test]) for train, test in pairs)
 
 
-def _checked(pair: Any, labels: Groups, owners: Array | None) -> Split:
+def _checked(pair: Any, labels: Groups, owners: Positions | None) -> Split:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise TypeError("Each item of cv must be a (train, test) pair. Pass a single mask as train=.")
+        raise InputTypeError("Each item of cv must be a (train, test) pair. Pass a single mask as train=.")
     train, test = (_as_mask(rows, len(labels.codes)) & (labels.codes >= 0) for rows in pair)
     if (both := train & test).any():
-        raise ValueError(f"A split has sample {both.argmax()} in both its training and its test samples.")
+        raise InputError(f"A split has sample {both.argmax()} in both its training and its test samples.")
     if not test.any():
-        raise ValueError("A split has no labelled test sample.")
+        raise InputError("A split has no labelled test sample.")
     if np.count_nonzero(labels.only(train).sizes) < 2:
-        raise ValueError("A split has fewer than two classes among its training samples.")
+        raise InputError("A split has fewer than two classes among its training samples.")
     if owners is not None and np.isin(owners[test], owners[train]).any():
-        raise ValueError(
+        raise InputError(
             "A split has one group in both its training and its test samples. "
             "Use a number of folds, or a splitter that heeds groups, such as GroupKFold."
         )
     return Split(train, test)
 
 
-def _as_mask(rows: Any, n_samples: int) -> Array:
+def _as_mask(rows: Any, n_samples: int) -> Mask:
     rows = np.asarray(to_host(rows))
     if rows.dtype == bool and rows.shape == (n_samples,):
         return rows
@@ -141,7 +152,7 @@ def _as_mask(rows: Any, n_samples: int) -> Array:
     if rows.ndim == 1 and rows.dtype.kind in "iu":
         mask[rows[(rows >= 0) & (rows < n_samples)]] = True
     if mask.sum() != rows.size:
-        raise ValueError(
+        raise InputError(
             f"Each side of a split must be distinct rows from 0 to {n_samples - 1:,}, or a mask."
         )
     return mask

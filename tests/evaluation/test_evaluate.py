@@ -115,10 +115,14 @@ def test_noise_gets_chance_accuracy():
 def test_all_methods_and_counts_share_the_passes(monkeypatch):
     passes, reduce = [], View.reduce
     monkeypatch.setattr(
-        View, "reduce", lambda view, job: passes.append(view.genes is None) or reduce(view, job)
+        View, "reduce", lambda view, job: passes.append(view.shape[1] == 37) or reduce(view, job)
     )
-    gpusel.evaluate(*awkward(), methods=["region", "pearson", "mutual_information"], k=[2, 4, 6], cv=3)
-    assert passes == [True] + [True, True, False] * 3
+    options = {"methods": ["region", "pearson", "mutual_information"], "k": [2, 4, 6], "cv": 3}
+    gpusel.evaluate(*awkward(), **options)
+    assert sum(passes) == 1 + 2 * 3
+    passes.clear()
+    gpusel.evaluate(*awkward(n=200), **options)  # One pass now gives the moments of every fold.
+    assert sum(passes) == 2 + 3
 
 
 def test_a_class_that_is_absent_from_training(backend):
@@ -210,7 +214,8 @@ def test_frequency_and_overlap():
         ({"train": np.arange(61) < 1}, "fewer than two classes"),
         ({"train": np.arange(61)}, "True for each training sample"),
         ({"groups": [None, *range(60)]}, "no value for sample 0"),
-        ({"classifier": "svm"}, "scikit-learn classifier"),
+        ({"classifier": "svn"}, "Did you mean 'svm'"),
+        ({"classifier": LogisticRegression}, "scikit-learn classifier"),
         ({"alpha": -1}, "at least 0"),
         ({"methods": "pca_loading"}, "LoadingSelector"),
     ],
