@@ -1,4 +1,4 @@
-"""Measure every CPU target, and write docs/speed.md and its chart.
+"""Measure every CPU target, and write docs/speed.md, its chart, and the full tables in benchmarks/results.
 
     python -m benchmarks.figures [SECTION ...] [--no-run]
 
@@ -8,6 +8,7 @@ Each section runs in a process of its own and is kept in benchmarks/results/, be
 import argparse
 import json
 import multiprocessing
+import os
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from datetime import date
@@ -23,11 +24,13 @@ from gpusel_kernels.threads import available_threads
 
 RESULTS = Path(__file__).parent / "results"
 SECTIONS = {
-    "all_threads": "supervised",
-    "one_thread": "supervised",
+    "selecting": "peers",
+    "ranking": "peers",
+    "pairs_and_variable_genes": "peers",
+    "avx2": "peers",
     "pca": "unsupervised",
-    "layouts": "supervised",
-    "memory": "supervised",
+    "layouts": "layouts",
+    "memory": "layouts",
     "commands": "processes",
     "auto": "processes",
     "reading": "files",
@@ -39,6 +42,7 @@ LIBRARIES = [
     "scikit-learn",
     "scanpy",
     "illico",
+    "scranpy",
     "cosg",
     "pandas",
     "polars",
@@ -49,6 +53,8 @@ LIBRARIES = [
 
 def measure(name):
     warnings.simplefilter("ignore")
+    if name == "avx2":  # numba reads these when it is first imported, which is later in this new process.
+        os.environ.update(NUMBA_CPU_NAME="znver2", NUMBA_CPU_FEATURES="")
     section, rows = getattr(import_module(f"benchmarks.{SECTIONS[name]}"), name), []
     for row in section():
         print("    " if row.met else "MISS", f"{row.value:8.2f}{row.unit:3}", row.job, flush=True)
@@ -81,7 +87,8 @@ def main():
     sections = {name: json.loads((RESULTS / f"{name}.json").read_text()) for name in SECTIONS}
     for section in sections.values():
         section["rows"] = [Row(**row) for row in section["rows"]]
-    page.write(sections, json.loads((RESULTS / "gpu.json").read_text()), RESULTS.parents[1] / "docs")
+    gpus = {path.stem: json.loads(path.read_text()) for path in sorted(RESULTS.glob("gpu_*.json"))}
+    page.write(sections, gpus, RESULTS)
 
 
 if __name__ == "__main__":

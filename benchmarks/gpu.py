@@ -1,13 +1,19 @@
-"""The GPU targets, each beside a plain CuPy version. They are set for one H100 and need about 60 GB.
+"""The GPU targets, beside plain CuPy and, if it is installed, rapids-singlecell.
+
+They are set for one H100 and need about 60 GB.
 
     python -m benchmarks.gpu --json gpu.json [--scale 0.1]
 
-Every timed result is checked against the `cpu` backend on the same data.
+Every timed selection is checked against the `cpu` backend on the same data.
 """
 
 import argparse
 import json
 from datetime import date
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 
 import cupy
@@ -16,9 +22,10 @@ import numpy as np
 from cupyx.scipy.sparse import csr_matrix
 
 import gpusel
+from gpusel.bench.peers import annotated
 from gpusel.bench.run import size_in_bytes
 from gpusel.bench.timing import device_bandwidth, processor, timed
-from gpusel.bench.workloads import Workload
+from gpusel.bench.workloads import WORKLOADS, Workload
 from gpusel.engine.backends import describe
 from gpusel.methods.registry import named
 from gpusel_kernels.threads import spans
@@ -92,10 +99,67 @@ def compare(job, target, call, X, host, plain):
     row = {"job": job, "GB": size_in_bytes(X) / 1e9, "target_s": target, "seconds": ours.warm}
     row |= {"first_s": ours.first, "cpu_s": on_cpu.warm, "correct": bool(same(ours.result, on_cpu.result))}
     cupy.get_default_memory_pool().free_all_blocks()
-    row["plain_s"] = timed(plain, seconds=0, least=1, device=True).warm
+    row["plain_s"] = plain and timed(plain, seconds=0, least=1, device=True).warm
     cupy.get_default_memory_pool().free_all_blocks()
     print(json.dumps(row), flush=True)
     return row
+
+
+def beside_rapids(job, target, X, ours, theirs=None):
+    """`theirs` takes the module rapids_singlecell."""
+    found = timed(ours, seconds=0.5, device=True)
+    row = {
+        "job": job,
+        "GB": size_in_bytes(X) / 1e9,
+        "target_s": target,
+        "seconds": found.warm,
+        "first_s": found.first,
+    }
+    if theirs and find_spec("rapids_singlecell"):
+        row["peer_s"] = timed(partial(theirs, import_module("rapids_singlecell")), least=1, device=True).warm
+    cupy.get_default_memory_pool().free_all_blocks()
+    print(json.dumps(row), flush=True)
+    return row
+
+
+def rankings(name, X, y, targets, **options):
+    adata = annotated(X, y)
+    for method, target in zip(("wilcoxon", "t-test"), targets, strict=True):
+        given = {"method": method, "tie_correct": True, **options}
+        ours = partial(gpusel.rank_genes_groups, adata, "class", backend="cuda", **given)
+        theirs = lambda rsc, given=given: rsc.tl.rank_genes_groups(adata, "class", **given)  # noqa: E731
+        yield beside_rapids(f"{method} ranking: {name}", target, X, ours, theirs)
+
+
+def single_cell_rows(scale):
+    """The jobs that rapids-singlecell also does, and those that are timed on the same matrices. Needs anndata."""
+
+    def made(workload):
+        return workload._replace(samples=max(int(workload.samples * scale), 4 * workload.classes)).make(cupy)
+
+    yield from rankings("dense", *made(Workload(100_000, 20_000, 32)), (0.15, 0.02))
+    for samples, groups, targets in (100_000, 200, (0.1, 0.05)), (400_000, 2000, (0.5, None)):
+        screen = made(WORKLOADS["screen"]._replace(samples=samples, classes=groups))
+        yield from rankings(f"{groups:,} groups against a control", *screen, targets, reference="0")
+    for name, targets, pca in ("cells", (0.03, 0.02), 0.75), ("atlas", (0.14, 0.04), 6):
+        X, y = made(WORKLOADS[name])
+        yield from rankings(name, X, y, targets)
+        adata, kept = annotated(X, y), cupy.bincount(X.indices, minlength=X.shape[1]) >= X.shape[0] // 100
+        theirs = lambda rsc, adata=adata, kept=kept: rsc.pp.pca(adata, n_comps=50, mask_var=kept.get())  # noqa: E731
+        yield beside_rapids(f"pca_loading: {name}", pca, X, partial(gpusel.select, X), theirs)
+        if name == "cells":
+            theirs = lambda rsc, adata=adata: rsc.pp.highly_variable_genes(adata)  # noqa: E731
+            yield beside_rapids(
+                "variable genes: cells", 0.01, X, partial(gpusel.highly_variable_genes, adata), theirs
+            )
+    for job, target, call in [
+        ("select, default method", 0.025, partial(gpusel.select, X, y)),
+        ("select, normalising", 0.05, partial(gpusel.select, WORKLOADS["atlas"].counts(X), y)),
+        ("panel, 100 genes", 0.4, partial(gpusel.select, X, y, method="panel", k=100)),
+        ("evaluate, 5 folds", 0.6, partial(gpusel.evaluate, X, y)),
+    ]:
+        yield beside_rapids(f"{job}: atlas", target, X, call)
+    yield from rankings("atlas on the host", X.get(), y, (0.4, 0.33))
 
 
 def rows(scale, pinned):
@@ -109,8 +173,13 @@ def rows(scale, pinned):
     host = X.get()
     shape = "{:,} x {:,}".format(*X.shape)
     yield compare(f"eight scores, {shape} dense", 0.012, scoring(EIGHT), X, host, lambda: plain_dense(X, y))
-    yield compare("select, default method, the same", None, picking(None), X, host, lambda: plain_dense(X, y))
+    yield compare(
+        "select, default method, the same", 0.011, picking(None), X, host, lambda: plain_dense(X, y)
+    )
     yield compare("spearman, the same", 0.4, picking("spearman"), X, host, lambda: plain_ranks(X, y))
+    counts = Workload(*X.shape, 32).counts(X)
+    yield compare("select, normalising, the same", 0.025, picking(None), counts, counts.get(), None)
+    del counts
     target = host.nbytes / (0.7 * pinned)
     yield compare(
         "select, the same from host memory",
@@ -126,6 +195,9 @@ def rows(scale, pinned):
     shape = "{:,} x {:,} CSR, {:.2g} stored".format(*X.shape, X.nnz)
     yield compare(f"eight scores, {shape}", 0.05, scoring(EIGHT), X, host, lambda: plain_sparse(X, y))
 
+    X, y = WORKLOADS["microarray"].make(cupy)
+    yield compare("select on microarray", 0.003, picking(None), X, X.get(), None)
+
     X, _ = Workload(int(2_000 * scale**0.5), 20_000, 32).make(cupy)
     job = "pca_loading choosing k, {:,} x {:,}".format(*X.shape)
     yield compare(
@@ -140,6 +212,7 @@ def main():
     options = parser.parse_args()
     pinned = pinned_rate()
     figures = {
+        "version": gpusel.__version__,
         "date": date.today().isoformat(),
         "gpu": describe("cuda"),
         "host": f"{processor()}, {describe('cpu')}",
@@ -148,10 +221,12 @@ def main():
         "pinned_GB_per_s": pinned / 1e9,
         "rows": [],
     }
-    for row in rows(options.scale, pinned):
+    for row in chain(
+        rows(options.scale, pinned), single_cell_rows(options.scale) if find_spec("anndata") else []
+    ):
         figures["rows"].append(row)
         options.json.write_text(json.dumps(figures, indent=1) + "\n")
-    if not all(row["correct"] for row in figures["rows"]):
+    if not all(row.get("correct", True) for row in figures["rows"]):
         raise SystemExit("The cuda and cpu backends disagree.")
 
 

@@ -7,13 +7,11 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from benchmarks.measuring import Row, faster
+from benchmarks.measuring import Row
 
 CAUSES = tomllib.loads(Path(__file__).with_name("causes.toml").read_text())["cause"]
-INTRODUCTION = """\
-# Speed
-
-![Speed-ups over the peers, beside their targets](speed.svg)
+METHOD = """\
+## Method
 
 ```sh
 pip install ".[test,peers]"
@@ -22,16 +20,19 @@ bash .ci/gpu                    # measures the GPU rows
 ```
 
 Each ratio comes from one process, in which the two sides take turns with the same threads allowed. A time is the best
-warm call, end to end: checks, scoring and picking included. A call of over 8 s runs once. Not every peer uses a second
-core. The data is made up and seeded, with shuffled labels; two `pca_loading` rows read published sets from
-`GPUSEL_DATA`. `pytest benchmarks/test_select.py` times every method and backend.
+warm call, end to end: checks, scoring and picking included. `select` works out p-values only when its table is asked for,
+which is a row of its own. A call of over 8 s runs once, and not every peer uses a second core. The data is made up and
+seeded, with shuffled labels.
 
 | workload | shape | classes | data |
 | --- | --- | --- | --- |
 | microarray | 200 x 16,063 | 14 | dense float32 |
 | cohort | 10,000 x 20,000 | 32 | dense float32 |
 | cells | 100,000 x 20,000 | 30 | CSR float32, log-normalised counts, 6% stored |
+| screen | 50,000 x 8,000 | 500 | the same, 25% stored; one cell in twenty is a control |
 """
+CHARTED = ("selecting", "ranking", "pairs_and_variable_genes", "pca")
+"""The sections whose speed-ups with a target are the headline figures."""
 
 
 def _number(value):
@@ -68,28 +69,23 @@ def _table(rows):
 def _gpu_rows(gpu):
     for row in gpu["rows"]:
         target = row["target_s"] and row["target_s"] * 1e3
-        yield Row(
-            row["job"],
-            f"{_number(row['GB'] / row['seconds'])} GB/s",
-            row["seconds"] * 1e3,
-            "<=",
-            target,
-            unit=" ms",
+        against, theirs = (
+            ("rapids-singlecell", row["peer_s"]) if "peer_s" in row else ("plain CuPy", row.get("plain_s"))
         )
+        yield Row(row["job"], against * bool(theirs), row["seconds"] * 1e3, "<=", target, None, theirs, " ms")
 
 
 def _misses(sections):
+    """One line for each cause, with the rows that it explains."""
     found = {}
     for name, section in sections.items():
         for row in section["rows"]:
             if not row.met:
                 texts = (cause["text"] for cause in CAUSES if re.search(cause["rows"], f"{name} {row.job}"))
-                jobs = found.setdefault(next(texts, "Not yet explained."), [])
-                jobs.append(row.job + " (one thread)" * (name == "one_thread"))
-    return (
-        "\n".join(f"- **{'; '.join(jobs)}.** {' '.join(text.split())}" for text, jobs in found.items())
-        or "None."
-    )
+                figures = f"{_number(row.value)}{row.unit}, for {_number(row.target)}{row.unit}"
+                found.setdefault(next(texts, "Not yet explained."), []).append(f"{row.job} ({figures})")
+    lines = (f"- **{'; '.join(jobs)}.** {' '.join(text.split())}" for text, jobs in found.items())
+    return "\n".join(lines) or "None."
 
 
 def _chart(rows, path):
@@ -112,32 +108,29 @@ def _chart(rows, path):
         figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
-def write(sections, gpu, folder):
-    against_plain = [
-        faster(row["job"], "plain CuPy", 2, row["seconds"], row["plain_s"]) for row in gpu["rows"]
-    ]
-    on_host = [
-        faster(row["job"], "the `cpu` backend", None, row["seconds"], row["cpu_s"]) for row in gpu["rows"]
-    ]
-    on_gpu = {"gpu": {"rows": [*_gpu_rows(gpu), *against_plain]}}
+def write(sections, gpus, results):
+    """`results` is the folder of the kept figures, which also gets the full tables."""
     runs = sorted({f"{s['machine']}, on {s['date']}, with {s['software']}" for s in sections.values()})
     bandwidth = max(section["GB_per_s"] for section in sections.values())
-    parts = [
-        INTRODUCTION,
-        f"## Misses\n\n{_misses(sections | on_gpu)}\n",
-        f"## GPU\n\nMeasured on {gpu['date']} with {gpu['gpu']}; the host has {gpu['host']}. Its memory copies at "
-        f"{gpu['device_GB_per_s']:,.0f} GB/s, and pinned uploads reach {gpu['pinned_GB_per_s']:.1f} GB/s; the target "
-        "for host input is 70% of that. Each result was checked against the `cpu` backend. `score` leaves its tables "
-        "on the device. The plain CuPy versions compute less: only statistics, by one-hot products and `argsort`, "
-        "or an SVD and the objective at ten values of k.\n",
-        _table(list(_gpu_rows(gpu))).replace("| against |", "| X over the time |") + "\n",
-        _table(against_plain + on_host) + "\n",
-        f"## CPU\n\nMeasured on {'; '.join(runs)}. Memory reads at {bandwidth:.0f} GB/s. A ratio with a target of at "
-        "most is gpusel's time over the other's.\n",
-        *(f"### {section['title']}\n\n{_table(section['rows'])}\n" for section in sections.values()),
+    machine = f"Measured on {'; '.join(runs)}. Memory reads at {bandwidth:.0f} GB/s."
+    on_gpus = [
+        (f"gpusel {gpu['version']}, on {gpu['date']}, with {gpu['gpu']}", _table(list(_gpu_rows(gpu))))
+        for gpu in gpus.values()
     ]
-    (folder / "speed.md").write_text("\n".join(parts), encoding="utf-8")
-    races = [*sections["all_threads"]["rows"]]
-    races += [row._replace(job=f"pca_loading: {row.job}") for row in sections["pca"]["rows"]]
-    races += [row._replace(job=f"GPU: {row.job}") for row in against_plain]
-    _chart([row for row in races if row.sense == ">=" and "further" not in row.job], folder / "speed.svg")
+    tables = [
+        f"# Every figure\n\n{machine} A ratio with a target of at most is gpusel's time over the other's.",
+        *(f"## {section['title']}\n\n{_table(section['rows'])}" for section in sections.values()),
+        *(f"## {title}\n\n{table}" for title, table in on_gpus),
+    ]
+    (results / "README.md").write_text("\n\n".join(tables) + "\n", encoding="utf-8")
+    parts = [
+        "# Speed\n\n![Speed-ups over the peers, beside their targets](speed.svg)",
+        f"{machine} [The full tables](../benchmarks/results/README.md) have the times, and many more rows.",
+        Path(__file__).with_name("other_machines.md").read_text("utf-8").strip(),
+        f"## Misses\n\n{_misses(sections)}",
+        METHOD,
+    ]
+    docs = results.parents[1] / "docs"
+    (docs / "speed.md").write_text("\n\n".join(parts), encoding="utf-8")
+    rows = [row for name in CHARTED for row in sections[name]["rows"]]
+    _chart([row for row in rows if row.sense == ">=" and row.target and row.target < 50], docs / "speed.svg")

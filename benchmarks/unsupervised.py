@@ -30,7 +30,9 @@ def pca():
     X, _ = Workload(2000, 20_000, 32).make()
     wide = X.astype(np.float64)
     calls = {0: partial(gpusel.select, X, k=500, backend="cpu"), 1: partial(PCA(svd_solver="full").fit, wide)}
-    yield faster("2,000 x 20,000, k given", "scikit-learn's full PCA", 4, *race(calls).values())
+    yield faster(
+        "`pca_loading`, 2,000 x 20,000, k given", "scikit-learn's full PCA", 6, *race(calls).values()
+    )
 
     X = np.load(ROOT / "data/gems_11_Tumors.npz")["X"].astype(np.float64)
     ours, start = race({0: partial(gpusel.select, X)})[0], time.perf_counter()
@@ -46,7 +48,7 @@ def pca():
     adata = annotated(X[:, np.bincount(X.indices, minlength=X.shape[1]) >= X.shape[0] // 100], y)
     gpusel.select(X[:5000], backend="cpu")
     calls = {0: partial(gpusel.select, X, backend="cpu"), 1: partial(scanpy.pp.pca, adata, n_comps=50)}
-    yield faster("cells, with its defaults", "scanpy's `pp.pca`", 2, *race(calls).values())
+    yield faster("cells: `pca_loading`", "scanpy's `pp.pca`", 5, *race(calls).values())
 
     del X, adata, calls
     for shape, options in ((2000, 60_000), {"k": 500}), ((2000, 60_000), {}), ((200_000, 2000), {"k": 500}):

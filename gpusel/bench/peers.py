@@ -43,13 +43,15 @@ def _cosg(X: Any, y: Any, threads: int) -> Call:
     return lambda: cosg.cosg(adata, groupby="class", mu=1)
 
 
-def _illico(X: Any, y: Any, threads: int) -> Call:
+def illico_wilcoxon(X: Any, y: Any, threads: int, reference: str | None = None) -> Call:
     import illico
     from loguru import logger
 
     logger.disable("illico")
     adata = annotated(X, y)
-    return lambda: illico.asymptotic_wilcoxon(adata, is_log1p=True, group_keys="class", n_threads=threads)
+    return lambda: illico.asymptotic_wilcoxon(
+        adata, is_log1p=True, group_keys="class", reference=reference, n_threads=threads
+    )
 
 
 class Peer(NamedTuple):
@@ -74,6 +76,6 @@ PEERS = {
     "f_classif": Peer("sklearn", _f_classif),
     "scanpy t-test": Peer("scanpy", _scanpy("t-test")),
     "COSG": Peer("cosg", _cosg),
-    "illico wilcoxon": Peer("illico", _illico),
+    "illico wilcoxon": Peer("illico", illico_wilcoxon),
     "scanpy wilcoxon": Peer("scanpy", _scanpy("wilcoxon")),
 }

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusel_kernels.arrays import Array, owners
+from gpusel_kernels.arrays import Array, namespace, owners
 from gpusel_kernels.threads import available_threads, parallel, spans
 
 
@@ -30,6 +30,16 @@ class Workload(NamedTuple):
         effects = np.where(marks < 0.02, 100 * marks, np.float32(0))
         make = _dense if self.density == 1 else _sparse
         return make(self, xp, rng, effects, y), y
+
+    def counts(self, X: Any) -> Any:
+        """Whole numbers in place of the values that `make` gave: for cells, the counts behind their logarithms."""
+        xp = namespace(X if self.density == 1 else X.data)
+        if self.density == 1:
+            return xp.floor(xp.exp2(X - 3))
+        values, lines = xp.expm1(X.data), owners(X.indptr, len(X.data))
+        least = xp.full(X.shape[0], np.inf, dtype=values.dtype)  # Every cell has a gene with one count.
+        xp.minimum.at(least, lines, values)
+        return type(X)((xp.rint(values / least[lines]), X.indices, X.indptr), shape=X.shape)
 
 
 WORKLOADS = {
