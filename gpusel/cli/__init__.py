@@ -13,13 +13,14 @@ from gpusel.cli.evaluate import evaluate
 from gpusel.cli.info import info
 from gpusel.cli.options import flattened
 from gpusel.cli.output import say
+from gpusel.cli.pairs import pairs
 from gpusel.cli.predict import predict
 from gpusel.cli.select import select
 from gpusel.cli.train import train
 from gpusel.cli.wording import for_the_shell
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (select, evaluate, train, predict, bench, info):
+for command in (select, pairs, evaluate, train, predict, bench, info):
     app.command()(flattened(command))
 
 

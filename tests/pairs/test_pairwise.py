@@ -166,7 +166,7 @@ def test_refusals():
         gpusel.pairwise(X, Y, batch=Y == 2)
     with pytest.raises(ValueError, match="at most 2,000"):
         gpusel.pairwise(np.zeros((4002, 2)), np.arange(4002) // 2)
-    with pytest.raises(ValueError, match="auc=False"):
+    with pytest.raises(ValueError, match="Skip the AUC"):
         gpusel.pairwise(np.zeros((4000, 2)), np.arange(4000) // 2, batch=np.arange(4000) % 40)
     with pytest.raises(ValueError, match="No gene is left"):
         gpusel.pairwise(X, Y, min_samples=1000)

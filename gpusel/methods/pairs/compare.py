@@ -117,9 +117,8 @@ def _check_design(design: Design, auc: bool) -> None:
         )
     if auc and design.cell_sizes().size > MAX_CLASSES:
         raise InputError(
-            f"Classes times batches come to {design.cell_sizes().size:,}, and the AUC allows {MAX_CLASSES:,}. Pass ",
-            Option("auc", False),
-            " to get the other effects.",
+            f"Classes times batches come to {design.cell_sizes().size:,}, and the AUC allows {MAX_CLASSES:,}. "
+            "Skip the AUC to get the other effects."
         )
     design.require_shared_batches()
 

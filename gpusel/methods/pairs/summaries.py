@@ -10,6 +10,7 @@ from gpusel.types import Floats, Mask, Positions
 from gpusel_kernels.arrays import Array, namespace
 from gpusel_kernels.threads import parallel, spans
 
+EFFECTS = ("auc", "cohens_d", "delta_mean", "delta_detected")
 SUMMARIES = ("min", "mean", "median", "max")
 _HOST_TILE = 2**16
 _DEVICE_TILE = 2**23
