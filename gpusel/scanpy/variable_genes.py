@@ -19,6 +19,7 @@ from gpusel.methods.variable.moments import BatchMoments, require_two_samples, u
 from gpusel.methods.variable.ranks import TOP_GENES, BatchRanks
 from gpusel.methods.variable.residuals import EFFORT, THETA, residual_variances
 from gpusel.methods.variable.stabilising import SPAN, require_loess, standardised_variances
+from gpusel.scanpy import settings
 from gpusel.statistics.collecting import LARGEST
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.preparing import MissingValueError, checked_ranges
@@ -49,7 +50,7 @@ def highly_variable_genes(
     max_mean: float = _DEFAULT.max_mean,
     span: float = SPAN,
     n_bins: int = N_BINS,
-    flavor: Flavor = "seurat",
+    flavor: Flavor | None = None,
     subset: bool = False,
     inplace: bool = True,
     batch_key: Any = None,
@@ -81,11 +82,12 @@ def highly_variable_genes(
         For "seurat_v3" and "seurat_v3_paper": the share of the genes in each local fit of the trend.
     n_bins : int, default 20
         For "seurat": the number of bins of the means.
-    flavor : {"seurat", "cell_ranger", "seurat_v3", "seurat_v3_paper", "pearson_residuals"}, default "seurat"
+    flavor : {"seurat", "cell_ranger", "seurat_v3", "seurat_v3_paper", "pearson_residuals"}, optional
+        By default "seurat", unless `scanpy.settings.preset` names another.
     subset : bool, default False
         Keep only the marked genes.
     inplace : bool, default True
-        Write to `var` and `uns["hvg"]`. If False, or if `adata` is not an AnnData, the table is returned.
+        Write to `var` and `uns["hvg"]`. If False, or if the data has no `var`, the table is returned.
     batch_key : str or sequence of shape (n_samples,), optional
         Find the genes in each batch, and merge the lists. Samples with a missing batch are left out.
     filter_unexpressed_genes : bool, optional
@@ -100,7 +102,7 @@ def highly_variable_genes(
     chunksize : int, optional
         Has no effect. `memory_limit` bounds the memory.
     backend, n_threads, memory_limit, devices
-        As for `gpusel.prepare`.
+        As for `gpusel.prepare`. `n_threads` defaults to `scanpy.settings.n_jobs` if that has been set.
 
     Returns
     -------
@@ -132,7 +134,11 @@ def highly_variable_genes(
     >>> table["highly_variable"].tolist()
     [False, True, False]
     """
-    one_of("flavor", flavor, get_args(Flavor))
+    flavor = one_of(
+        "flavor", flavor or settings.preset("highly_variable_genes", "flavor", "seurat"), get_args(Flavor)
+    )
+    if n_threads is None and not isinstance(adata, Prepared):
+        n_threads = settings.n_jobs()
     n_top = None if n_top_genes is None else whole_number("n_top_genes", n_top_genes, 1)
     bounds = zip(Cutoffs._fields, (min_mean, max_mean, min_disp, max_disp), strict=True)
     cutoffs = Cutoffs(*(number(name, value, -np.inf, np.inf) for name, value in bounds))
@@ -144,8 +150,8 @@ def highly_variable_genes(
     clip = None if clip is None else number("clip", clip, 0, np.inf)
     if flavor in ("seurat_v3", "seurat_v3_paper"):
         require_loess()
-    annotated = is_a(adata, "anndata", "AnnData")
-    if annotated and inplace and subset and adata.isbacked:
+    owner, own_layer = _owner(adata, layer)
+    if owner is not None and inplace and subset and owner.isbacked:
         raise InputError(
             Name("subset"), " cannot change a backed AnnData. Take the marked genes from it afterwards."
         )
@@ -160,8 +166,7 @@ def highly_variable_genes(
     if flavor == "seurat" or flavor == "cell_ranger":
         if n_top is not None and cutoffs != _DEFAULT:
             warnings.warn("With n_top_genes, the cut-offs are ignored.", stacklevel=2)
-        base = adata.uns.get("log1p", {}).get("base") if annotated else None
-        moments = _log_moments(study, groups, flavor, base, check_values)
+        moments = _log_moments(study, groups, flavor, check_values)
         expressed_only = batches is not None if filter_unexpressed_genes is None else filter_unexpressed_genes
         found = Dispersions.of(moments, flavor, expressed_only, n_bins)
         columns = _dispersion_columns(found, n_top or cutoffs, batches is not None)
@@ -174,13 +179,21 @@ def highly_variable_genes(
             scores = standardised_variances(view, groups, moments, span)
         columns = moments.overall() | _rank_columns(scores, flavor, n_top or TOP_GENES, batches is not None)
 
-    if annotated and inplace:
-        _write(adata, columns, flavor, layer, subset)
+    if owner is not None and inplace:
+        _write(owner, columns, flavor, own_layer, subset)
         return None
-    table = pd.DataFrame(columns, index=adata.var_names if annotated else study.data.matrix.genes)
+    table = pd.DataFrame(columns, index=study.data.matrix.genes if owner is None else owner.var_names)
     if "variances_norm" in table:
         table.insert(2, "gene_name", table.index)
     return table[columns["highly_variable"]] if subset else table
+
+
+def _owner(given: Any, layer: str | None) -> tuple[Any, str | None]:
+    """The AnnData whose `var` lists the genes, or None, and the layer that is read."""
+    if isinstance(given, Prepared) and given.anndata is not None:
+        adata, layer, use_raw = given.anndata
+        return None if use_raw else adata, layer
+    return given if is_a(given, "anndata", "AnnData") else None, layer
 
 
 def _positive(name: str, value: Any) -> float:
@@ -209,10 +222,10 @@ def _first(batches: Labels | None) -> int:
     return 0 if batches is None else int(pd.factorize(batches.classes, sort=True)[0].argmin())
 
 
-def _log_moments(study: Study, batches: Groups, flavor: str, base: float | None, check: bool) -> BatchMoments:
+def _log_moments(study: Study, batches: Groups, flavor: str, check: bool) -> BatchMoments:
     if isinstance(study.data, Prepared):
         return log_moments(flavor, study.data, batches)
-    view = study.opened()
+    view, base = study.opened(), study.how.log_base
     moments = unlogged_moments(view, batches, base) if flavor == "seurat" else BatchMoments.of(view, batches)
     _require_finite(view, batches, moments)
     first = view.matrix.source.peek()

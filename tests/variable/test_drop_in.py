@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -203,6 +204,32 @@ def test_a_backed_anndata_is_marked_but_not_cut(tmp_path):
 def test_a_trend_that_cannot_be_fitted(values):
     with pytest.raises(ValueError, match="cannot be fitted"):
         gpusel.highly_variable_genes(values, flavor="seurat_v3")
+
+
+def test_the_span_is_widened_where_scanpy_fails():
+    pytest.importorskip("skmisc")
+    adata = cells(np.hstack([COUNTS, np.eye(len(COUNTS))[:, :150]]))
+    with pytest.raises(ValueError):
+        by_scanpy(adata, flavor="seurat_v3")
+    with pytest.warns(UserWarning, match="spans up to") as caught:
+        found = gpusel.highly_variable_genes(adata, flavor="seurat_v3", inplace=False)
+    span = float(str(caught[0].message).split()[-3])
+    expected = by_scanpy(adata, flavor="seurat_v3", span=span, inplace=False)
+    np.testing.assert_allclose(found["variances_norm"], expected["variances_norm"], atol=1e-9)
+
+
+def test_prepared_data_writes_to_its_anndata():
+    adata, expected = cells(COUNTS), cells(LOGS)
+    gpusel.highly_variable_genes(gpusel.prepare(adata, batch="donor"), n_top_genes=20)
+    by_scanpy(expected, n_top_genes=20, batch_key="donor")
+    pd.testing.assert_frame_equal(adata.var, expected.var, rtol=1e-6)
+
+
+def test_the_flavor_follows_scanpys_preset(monkeypatch):
+    preset = SimpleNamespace(highly_variable_genes=SimpleNamespace(flavor="cell_ranger"))
+    monkeypatch.setattr(sc, "settings", SimpleNamespace(preset=preset))
+    gpusel.highly_variable_genes(adata := cells(LOGS))
+    assert adata.uns["hvg"] == {"flavor": "cell_ranger"}
 
 
 def test_without_the_loess_library(monkeypatch):

@@ -32,7 +32,7 @@ class VariableGenes(Ranking):
         """`order(genes, k)` ranks some genes, given that each batch votes for k of them."""
         self._scored, self._order = varying & np.isfinite(scores), order
         self.values = np.where(self._scored, scores, 0)
-        self.settings = {"normalize": None, "target_sum": None} if counts else {}
+        self.settings = {"scale": "counts", "normalize": None, "target_sum": None} if counts else {}
 
     def pick(self, request: Request, pool: Pool) -> Picks:
         k, scored = pool.count(request.k, TOP_GENES), np.flatnonzero(pool.free & self._scored)

@@ -4,13 +4,15 @@ A gene's counts are standardised by the variance that is typical of its mean, an
 of samples. Its score is the variance of the result.
 """
 
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpusel.engine.job import Tile
 from gpusel.engine.view import View
-from gpusel.errors import InputError, Name
+from gpusel.errors import InputError
 from gpusel.methods.variable.moments import BatchMoments, by_batch
 from gpusel.types import Floats, Positions
 from gpusel_kernels.arrays import namespace
@@ -18,6 +20,8 @@ from gpusel_kernels.blocks import values_of
 from gpusel_kernels.groups import Groups
 
 SPAN = 0.3
+_WIDER = np.arange(1, 11) / 10
+"""The spans that are tried if a smaller one fails."""
 _LEAST_NEIGHBOURS = 4
 """A local parabola needs this many genes. With fewer, the loess library can crash."""
 
@@ -33,7 +37,11 @@ def require_loess() -> None:
 def standardised_variances(view: View, batches: Groups, moments: BatchMoments, span: float = SPAN) -> Floats:
     """The scores, of shape (batches, genes). Only the genes that may reach their cap are read again."""
     means, variances = moments.means, moments.variances
-    expected = np.stack([_trend(*batch, span) for batch in zip(means, variances, strict=True)])
+    trends, spans = zip(*(_trend(*batch, span) for batch in zip(means, variances, strict=True)), strict=True)
+    if max(spans) > span:
+        cause = f"Too many genes have the same mean for a loess span of {span}"
+        warnings.warn(f"{cause}, so spans up to {max(spans):.2g} were used.", stacklevel=3)
+    expected = np.stack(trends)
     caps, deviations = means + np.sqrt(expected * moments.sizes), moments.deviations.copy()
     # No value lies further from its mean than the root of the summed squares of all the deviations.
     reach = np.minimum(moments.high, means + np.sqrt(deviations))
@@ -43,26 +51,26 @@ def standardised_variances(view: View, batches: Groups, moments: BatchMoments, s
     return deviations / ((moments.sizes - 1) * expected)
 
 
-def _trend(means: Floats, variances: Floats, span: float) -> Floats:
-    """The loess fit of the variance on the mean, both as logarithms. It is 1 for a constant gene."""
+def _trend(means: Floats, variances: Floats, span: float) -> tuple[Floats, float]:
+    """The loess fit of the variance on the mean, both as logarithms, and its span. It is 1 for a constant gene.
+
+    In a small batch most genes have one or two counts, and a local fit among equal means is singular. The span
+    is then widened.
+    """
     from skmisc.loess import loess
 
     varying, expected = (variances > 0) & (means > 0), np.ones_like(means)
-    advice = (
-        "Pass a larger ",
-        Name("span"),
-        ", or leave out very small batches and the genes that are hardly expressed.",
+    for wider in span, *_WIDER[span < _WIDER]:
+        if min(wider, 1) * varying.sum() >= _LEAST_NEIGHBOURS:
+            model = loess(np.log10(means[varying]), np.log10(variances[varying]), span=wider, degree=2)
+            with suppress(ValueError):
+                model.fit()
+                expected[varying] = 10**model.outputs.fitted_values
+                return expected, wider
+    raise InputError(
+        f"The trend of the variance cannot be fitted to {varying.sum():,} varying genes with "
+        f"{len(np.unique(means[varying])):,} distinct means. Leave out very small batches, or use pearson_residuals."
     )
-    problem = f"The trend of the variance cannot be fitted to {varying.sum():,} varying genes. "
-    if min(span, 1) * varying.sum() < _LEAST_NEIGHBOURS:
-        raise InputError(problem, *advice)
-    model = loess(np.log10(means[varying]), np.log10(variances[varying]), span=span, degree=2)
-    try:
-        model.fit()
-    except ValueError as error:
-        raise InputError(problem, "Too many of them have the same mean. ", *advice) from error
-    expected[varying] = 10**model.outputs.fitted_values
-    return expected
 
 
 @dataclass(frozen=True)
