@@ -13,6 +13,8 @@ from gpusel.errors import InputTypeError, X, Y
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.threads import available_threads, parallel, shares, worthwhile
 
+_THREAD_TILE = 2**22
+
 
 class _Columns(LocalSource):
     """A column is a NumPy view, or the frame's own column, which is converted only while it is read."""
@@ -20,6 +22,12 @@ class _Columns(LocalSource):
     def __init__(self, columns: list[Any], dtype: np.dtype[Any], convert: Callable[[Any], Array]) -> None:
         super().__init__((len(columns[0]), len(columns)), dtype, GENES)
         self._columns, self._convert = columns, convert
+        self._plain = all(isinstance(column, np.ndarray) for column in columns)
+
+    def opened(self, backend: Backend) -> "_Columns":
+        """Tiles are made small enough that the kernels find the stacked copy still in cache."""
+        self.ample_bytes = min(_THREAD_TILE * max(backend.threads, 2), LocalSource.ample_bytes)
+        return self
 
     def contents(self, quick: bool) -> Hashable:
         backend = Backend("numpy", available_threads())
@@ -33,7 +41,9 @@ class _Columns(LocalSource):
         block = np.empty((window.length(1), window.length(0)), dtype=self.dtype)
 
         def stack(genes: slice) -> None:
-            parts = [c[rows] if isinstance(c, np.ndarray) else self._convert(c[rows]) for c in columns[genes]]
+            parts = columns[genes]
+            if not self._plain or window.length(0) < self.shape[0]:
+                parts = [c[rows] if isinstance(c, np.ndarray) else self._convert(c[rows]) for c in parts]
             np.concatenate(parts, out=block[genes].ravel(), casting="unsafe")
 
         threads = worthwhile(backend.threads, 16 * window.length(0))
@@ -64,13 +74,17 @@ def from_pandas(frame: Any) -> Any:
     if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in kinds):
         return frame.sparse.to_coo().tocsc()
     plain = all(isinstance(dtype, np.dtype) for dtype in kinds)
-    if (
-        plain
-        and len(kinds) == 1
-        and np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1, 0].to_numpy())
-    ):
-        return frame.to_numpy()
-    columns = [c.to_numpy() if isinstance(c.dtype, np.dtype) else c.array for _, c in frame.items()]
+    if plain and len(kinds) == 1:
+        # The two ends settle it for most frames of separate columns, at no cost for each of them.
+        ends = [frame.iloc[:1, column].to_numpy() for column in (0, -1)]
+        if ends[0].base is ends[1].base and np.may_share_memory(frame.iloc[:1].to_numpy(), ends[0]):
+            return frame.to_numpy()
+    if hasattr(
+        frame, "_iter_column_arrays"
+    ):  # The public way makes a Series a column, which takes far longer.
+        columns = list(frame._iter_column_arrays())
+    else:
+        columns = [c.to_numpy() if isinstance(c.dtype, np.dtype) else c.array for _, c in frame.items()]
     common = np.result_type(*kinds) if plain else np.dtype(np.float64)
     return _Columns(columns, common, lambda part: pd.Series(part).to_numpy(dtype=np.float64, na_value=np.nan))
 
@@ -85,7 +99,11 @@ def from_polars(frame: Any) -> Any:
             raise _not_numbers(frame.columns[dtypes.index(dtype)], dtype)
     if frame.is_empty():
         return np.empty(frame.shape)
-    floats = kinds <= {pl.Float32, pl.Float64}
-    columns = [c.to_numpy() if floats and c.n_chunks() == 1 and not c.has_nulls() else c for c in frame]
+    viewable = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32}
+    plain = kinds <= viewable and not any(frame.null_count().row(0))
+    columns = frame.get_columns()
     common = np.dtype(np.float32 if kinds == {pl.Float32} else np.float64)
+    if plain and max(frame.n_chunks("all")) == 1:
+        columns = [column.to_numpy() for column in columns]
+        common = np.result_type(*{column.dtype for column in columns})
     return _Columns(columns, common, lambda part: part.cast(pl.Float64).to_numpy())

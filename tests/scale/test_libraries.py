@@ -205,3 +205,12 @@ def test_the_commands_word_errors_as_options(options, message, capsys):
     with pytest.raises(SystemExit, match="1"):
         main(["select", "--example", "srbct", *options])
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("types", [["int32"], ["uint8", "int64", "float32"], ["uint64", "int8", "bool"]])
+def test_frames_of_separate_columns_of_whole_numbers(library, types):
+    X, y = counts(300, 60)
+    columns = {f"g{n}": X[:, n].astype(types[n % len(types)]) for n in range(60)}
+    frame = pytest.importorskip(library).DataFrame(columns)
+    assert_same(frame, np.column_stack(list(columns.values())).astype(float), y, memory_limit="400kB")
