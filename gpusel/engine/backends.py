@@ -70,7 +70,7 @@ class Backend:
     def xp(self) -> Any:
         return importlib.import_module("cupy") if self.on_gpu else np
 
-    def beside(self, array: Array) -> "Backend":
+    def able_to_read(self, array: Array) -> "Backend":
         """A backend whose kernels can read the array: this one, unless that would take an upload."""
         if not self.on_gpu or on_device(array):
             return self

@@ -44,7 +44,7 @@ class Task:
 
     def scratch(self, n_genes: int, sparse: bool) -> float:
         """Bytes of working memory for each value that a tile of the source stores."""
-        on_device = self.backend.name == "cuda"
+        on_device = self.backend.on_gpu
         copies = (48 if on_device else 8) * bool(self._merged().steps)
         each = (
             self.job.scratch + copies + (self._scale is not None and not on_device) / 4

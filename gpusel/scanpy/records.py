@@ -34,7 +34,7 @@ def ranked(columns: Columns, count: int, correction: str, backend: Backend) -> d
     To save memory this sorts `columns` in place, and then empties it.
     """
     xp, (n_groups, n_genes) = namespace(columns["key"]), columns["key"].shape
-    device, argsort = on_device(columns["key"]), backend.beside(columns["key"]).kernels.argsort
+    device, argsort = on_device(columns["key"]), backend.able_to_read(columns["key"]).kernels.argsort
     threads = 1 if device else worthwhile(backend.threads, 4 * n_groups * n_genes)
     keys = [columns.pop(name) for name in _ORDERING if name in columns]
     made = {"order": xp.empty((n_groups, count), dtype=np.int32)}

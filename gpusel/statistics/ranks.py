@@ -33,7 +33,7 @@ class RankJob(Job):
     def on(cls, view: View, groups: Groups, reference: int | None = None) -> "RankJob":
         """The job, with the working memory that sorting this view's values takes."""
         narrow = np.can_cast(view.matrix.source.dtype, np.float32) and not view.steps
-        return cls(groups, reference, 0 if view.backend.name != "cuda" else 20 if narrow else 64)
+        return cls(groups, reference, 0 if not view.backend.on_gpu else 20 if narrow else 64)
 
     def outputs(self) -> dict[str, Output]:
         by_class = Output((self.groups.n_classes,))

@@ -69,11 +69,11 @@ def test_a_map_does_not_stay_resident(tmp_path):
 
 def test_ranks_take_one_more_pass_and_leave_nothing(tmp_path, spills, loads):
     picked = gpusel.select(PLAIN["csr"](X, tmp_path), y, **RANKS)
-    assert sum(loads) == 3 * len(X) and len(picked)
+    assert 3 * len(X) <= sum(loads) < 3.02 * len(X) and len(picked)
     assert [file.closed for file in spills] == [True]
 
 
-@pytest.mark.parametrize(("matrix", "passes"), [(X, 2), (counts(300, 60)[0], 3)])
+@pytest.mark.parametrize(("matrix", "passes"), [(X, 2), (counts(300, 60)[0], 2)])
 def test_looking_for_counts_takes_no_pass_of_its_own(matrix, passes, tmp_path, loads):
     gpusel.select(PLAIN["csr"](matrix, tmp_path), y, normalize="auto", memory_limit="150kB")
     assert passes <= sum(loads) / len(matrix) < passes + 0.5

@@ -100,7 +100,7 @@ def cut(block: Sparse, across: slice, backend: Backend) -> Sparse:
         raw = with_values(block, block.data.view(f"u{block.dtype.itemsize}"))
         kept = cut(raw, across, backend)
         return for_kernels(with_values(kept, kept.data.view(block.dtype)))
-    return backend.beside(block.data).kernels.cut(block, across.start, across.stop, backend.threads)
+    return backend.able_to_read(block.data).kernels.cut(block, across.start, across.stop, backend.threads)
 
 
 def oriented(block: Sparse, task: Task) -> Sparse:
@@ -128,7 +128,7 @@ def canonical(block: Sparse, backend: Backend, boolean: bool = False) -> Sparse:
     """Check the structure. A matrix with unsorted or repeated indices is copied and put in order."""
     indptr = block.indptr
     check_indptr(indptr, block.n_lines, block.size, len(block.indices))
-    in_range, rising = backend.beside(block.data).kernels.check_indices(block, backend.threads)
+    in_range, rising = backend.able_to_read(block.data).kernels.check_indices(block, backend.threads)
     if not in_range:
         raise corrupt(f"it has an index outside 0 to {block.line_length - 1:,}")
     if rising:

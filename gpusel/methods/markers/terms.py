@@ -166,7 +166,7 @@ class Terms:
         stats = self.stats
         weights = [1 / size if by_share else self.xp.ones_like(size) for size in self.sizes]
         if self.against_rest:
-            kernels, threads = self._backend.beside(stats.sizes).kernels, self._backend.threads
+            kernels, threads = self._backend.able_to_read(stats.sizes).kernels, self._backend.threads
             return kernels.over_regions(term, stats.above, stats.sizes, weights[0], threads)
         total = self.xp.zeros(stats.sums.shape)
         sides = region_counts(stats.above, self.sizes[0]), region_counts(stats.reference_above, self.sizes[1])
