@@ -125,6 +125,9 @@ class Kernels(Protocol):
         batch's weight and summed over the batches.
         """
 
+    def unlog(self, values: Array, factor: float, threads: int) -> Array:
+        """A float64 copy of `expm1(values * factor)`. A result over 1e300 may be given as any value that large."""
+
     def over_regions(
         self, term: RegionTerm, above: Array, sizes: Array, weights: Array, threads: int
     ) -> Array:

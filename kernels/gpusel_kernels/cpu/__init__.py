@@ -10,6 +10,7 @@ from gpusel_kernels.cpu.ranks import rank_sums
 from gpusel_kernels.cpu.regions import over_regions
 from gpusel_kernels.cpu.samples import samples
 from gpusel_kernels.cpu.sort import argsort
+from gpusel_kernels.cpu.unlog import unlog
 
 __all__ = [
     "argsort",
@@ -23,4 +24,5 @@ __all__ = [
     "pair_margins",
     "rank_sums",
     "samples",
+    "unlog",
 ]
