@@ -19,7 +19,7 @@ _NARROW = 256
 """Rows of at most this many genes are too short to visit out of order."""
 _NEARBY = 256
 """How many adjacent rows stay in cache together, if they are narrow or stored by gene."""
-_WIDE = 8, 4096, 0
+_WIDE = 16, 2**15, 128
 """The `window`, `tile` and `ahead` of a patch with long rows."""
 
 
