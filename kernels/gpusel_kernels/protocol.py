@@ -18,15 +18,6 @@ from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.groups import Groups
 
 
-class Ranges(NamedTuple):
-    """The first fields of `Moments`."""
-
-    low: Array
-    high: Array
-    missing: Array
-    flushed: Array
-
-
 class Moments(NamedTuple):
     """Accumulators whose last axis is the genes. Sums and counts mean nothing for a gene that has NaN."""
 

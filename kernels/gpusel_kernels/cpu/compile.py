@@ -16,18 +16,15 @@ index = np.uint64
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile on first use, without the GIL, and cache on disk."""
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+    with suppress(RuntimeError):  # If no folder is writable, each process compiles for itself.
         compiled.enable_caching()
     return compiled
 
 
-def reordering_kernel(function: Callable[..., Any]) -> Any:
-    """A kernel whose sums may be added in any order, which lets them vectorise. NaN is still seen."""
-    return kernel(function, fastmath={"reassoc", "contract"})
-
-
 def inline(function: Callable[..., Any]) -> Any:
+    """A helper that is compiled into each kernel that calls it."""
     return numba.njit(forceinline=True, fastmath=False, error_model="numpy")(function)
 
 
@@ -39,6 +36,7 @@ def frozen(array: Array) -> Array:
 
 
 def parts(block: Sparse) -> tuple[Array, Array, Array]:
+    """`data`, `indices` and `indptr` for a kernel. `indptr` is always int64, which saves a second build."""
     return frozen(block.data), frozen(block.indices), frozen(block.indptr.astype(np.int64, copy=False))
 
 

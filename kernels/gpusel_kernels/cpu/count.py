@@ -1,21 +1,20 @@
 """How many values of each class are at or above each of a gene's edges."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
-from gpusel_kernels.arrays import Array, comparison_type, round_up
+from gpusel_kernels.arrays import Array, aligned_zeros, comparison_type, round_up
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.cpu import dense, sparse
 from gpusel_kernels.cpu.compile import frozen, index, inline, kernel
 from gpusel_kernels.cpu.dense import LANES, Patch, fetch, padded, padded_width
 from gpusel_kernels.cpu.simd import add_to, at_least, load, splat
-from gpusel_kernels.cpu.sparse import Lines, resume, run_end
+from gpusel_kernels.cpu.sparse import STRIDE, Lines, ends_class, entry, load_ahead, span_of
 from gpusel_kernels.groups import Groups
 
 _EDGES = 4
-"""How many edges of its gene a sparse value meets at once."""
+"""How many edges of its gene a value meets at once."""
 
 
 def count(
@@ -24,15 +23,17 @@ def count(
     edges = round_up(edges, comparison_type(block.dtype) if scale is None else np.float64)
 
     def visit_lines(pieces: Iterator[Lines], genes: slice, totals: Sequence[Array]) -> None:
+        n_slots = groups.n_classes + 1 if block.by_gene else len(table)
+        counts = aligned_zeros((n_slots, table.shape[1]), np.int32)
         for lines in pieces:
             if block.by_gene:
-                _by_gene(lines, frozen(groups.codes), table, totals[0])
+                _by_gene(lines, frozen(groups.codes), table, counts, totals[0])
             else:
-                _by_sample(lines, table, totals[0])
+                _by_sample(lines, table, counts, totals[0])
 
     def visit_patches(patches: Iterator[Patch], genes: slice, totals: Sequence[Array]) -> None:
         for patch in patches:
-            _dense(patch, groups.codes[patch.rows], table, totals[0])
+            _dense(patch, table, totals[0])
 
     if isinstance(block, Sparse):
         table = padded(edges.T, -(-len(edges) // _EDGES) * _EDGES)
@@ -43,114 +44,101 @@ def count(
 
 
 @kernel
-def _dense(patch: Patch, codes: Array, edges: Array, above: Array) -> None:
-    """`codes` has an entry for each row of the patch."""
+def _dense(patch: Patch, edges: Array, above: Array) -> None:
     for left in range(patch.first, patch.last, patch.tile):
-        for top in range(0, len(codes), patch.window):
-            bottom = min(top + patch.window, len(codes))
+        for top in range(0, len(patch.codes), patch.window):
+            rows = top, min(top + patch.window, len(patch.codes))
             for gene in range(left, min(left + patch.tile, patch.last), LANES):
-                rest = min(patch.last - gene, LANES)
-                if rest == LANES:
-                    _strip(patch, top, bottom, gene, LANES, LANES, codes, edges, above)
-                else:
-                    _strip(
-                        patch, top, bottom, gene, rest, min(edges.shape[1] - gene, LANES), codes, edges, above
-                    )
+                rest, room = min(patch.last - gene, LANES), min(edges.shape[1] - gene, LANES)
+                for first in range(0, len(edges), _EDGES):
+                    if rest == LANES:
+                        _strip(patch, rows, gene, LANES, LANES, first, edges, above)
+                    else:
+                        _strip(patch, rows, gene, rest, room, first, edges, above)
 
 
 @inline
 def _strip(
     patch: Patch,
-    row: int,
-    bottom: int,
+    rows: tuple[int, int],
     gene: int,
     count: int,
     room: int,
-    codes: Array,
+    first: int,
     edges: Array,
     above: Array,
 ) -> None:
-    """Add `count` genes of some rows to `room` lanes of `above`. Four rows of a class share a visit to it."""
+    """Count `count` genes of some rows at four edges from the `first`, into `room` lanes of `above`."""
+    (row, bottom), (n_edges, n_classes, n_genes) = rows, above.shape
+    at, last = first * n_genes + gene, (n_edges - 1) * n_genes + gene
+    a, b = load(edges, at, room, LANES), load(edges, min(at + n_genes, last), room, LANES)
+    c = load(edges, min(at + 2 * n_genes, last), room, LANES)
+    d = load(edges, min(at + 3 * n_genes, last), room, LANES)
     while row < bottom:
-        code, a = codes[index(row)], fetch(patch, row, gene, count, edges)
-        if row + 4 <= bottom and (
-            (codes[index(row + 1)] == code)
-            & (codes[index(row + 2)] == code)
-            & (codes[index(row + 3)] == code)
-        ):
-            b, c = fetch(patch, row + 1, gene, count, edges), fetch(patch, row + 2, gene, count, edges)
-            _add_rows(a, (b, c, fetch(patch, row + 3, gene, count, edges)), code, gene, room, edges, above)
-            row += 4
-        else:
-            _add_rows(a, None, code, gene, room, edges, above)
+        code = patch.codes[index(row)]
+        at_a = at_b = at_c = at_d = load(above, 0, 0, LANES)  # zeros
+        while row < bottom and patch.codes[index(row)] == code:
+            values = fetch(patch, row, gene, count, edges)
+            at_a, at_b = at_a + at_least(values, a), at_b + at_least(values, b)
+            at_c, at_d = at_c + at_least(values, c), at_d + at_least(values, d)
             row += 1
-
-
-@inline
-def _add_rows(row: Any, more: Any, code: int, gene: int, room: int, edges: Array, above: Array) -> None:
-    n_edges, n_classes, n_genes = above.shape
-    for e in range(n_edges):
-        edge = load(edges, e * n_genes + gene, room, LANES)
-        hits = at_least(row, edge)
-        if more is not None:
-            hits = hits + at_least(more[0], edge) + at_least(more[1], edge) + at_least(more[2], edge)
-        add_to(above, (e * n_classes + code) * n_genes + gene, room, hits)
+        slot, plane = (first * n_classes + code) * n_genes + gene, n_classes * n_genes
+        add_to(above, slot, room, at_a)
+        if first + 1 < n_edges:
+            add_to(above, slot + plane, room, at_b)
+        if first + 2 < n_edges:
+            add_to(above, slot + 2 * plane, room, at_c)
+        if first + 3 < n_edges:
+            add_to(above, slot + 3 * plane, room, at_d)
 
 
 @kernel
-def _by_sample(lines: Lines, edges: Array, above: Array) -> None:
-    """`edges` has a row for each gene."""
-    (n_genes, width), cursors, top = edges.shape, lines.starts.copy(), 0
-    counts = np.zeros((lines.tile, width), dtype=np.int32)
-    while top < len(cursors):
-        bottom = run_end(lines, top)
-        for left in range(0, n_genes, lines.tile):
-            right = min(left + lines.tile, n_genes)
-            for line in range(top, bottom):
-                entry, stop = resume(lines, cursors, line, top, bottom)
-                if width == _EDGES:  # The usual width gets a loop of its own, in which it is a constant.
-                    cursors[index(line)] = _stretch(lines, entry, stop, left, right, edges, counts, _EDGES)
-                else:
-                    cursors[index(line)] = _stretch(lines, entry, stop, left, right, edges, counts, width)
-            code = index(lines.targets[top])
-            for e in range(len(above)):
-                for slot in range(right - left):
-                    above[e, code, index(left + slot)] += counts[slot, e]
-            counts[:] = 0
-        top = bottom
-
-
-@inline
-def _stretch(
-    lines: Lines, entry: Any, stop: Any, left: int, right: int, edges: Array, counts: Array, width: int
-) -> Any:
-    while entry < stop and lines.indices[entry] < right:
-        gene = lines.indices[entry]
-        _add_value(lines.data[entry], edges, gene, counts, gene - left, width)
-        entry += index(1)
-    return entry
+def _by_sample(lines: Lines, edges: Array, counts: Array, above: Array) -> None:
+    """`edges` and `counts` have a row for each gene."""
+    n_genes, width = edges.shape
+    for line, length in enumerate(lines.lengths):
+        own, later = span_of(lines, line), span_of(lines, line + 1)
+        unrolled = length & -STRIDE if width == _EDGES else 0  # The usual width gets a loop of its own.
+        for top in range(0, unrolled, STRIDE):
+            load_ahead(lines, *later, top)
+            for k in range(STRIDE):
+                gene, value = entry(lines, *own, top + k)
+                _add_value(value, edges, gene, counts, gene, _EDGES)
+        for nth in range(unrolled, length):
+            load_ahead(lines, *later, nth)
+            gene, value = entry(lines, *own, nth)
+            _add_value(value, edges, gene, counts, gene, width)
+        if ends_class(lines, line):
+            for slot in range(n_genes):
+                _flush(counts, slot, lines.targets[line], slot, above)
 
 
 @kernel
-def _by_gene(lines: Lines, codes: Array, edges: Array, above: Array) -> None:
-    """`edges` has a row for each gene."""
-    width, (n_edges, n_classes, _) = edges.shape[1], above.shape
-    counts = np.zeros((n_classes + 1, width), dtype=np.int32)  # Row 0 takes the samples that are left out.
+def _by_gene(lines: Lines, codes: Array, edges: Array, counts: Array, above: Array) -> None:
+    """`edges` has a row for each gene. Row 0 of `counts` takes the samples left out, and the classes follow."""
+    width = edges.shape[1]
     for line, gene in enumerate(lines.targets):
         if width == _EDGES:
             _line(lines, line, codes, edges, gene, counts, _EDGES)
         else:
             _line(lines, line, codes, edges, gene, counts, width)
-        for code in range(n_classes):
-            for e in range(n_edges):
-                above[e, code, index(gene)] += counts[code + 1, e]
-                counts[code + 1, e] = 0
+        for slot in range(1, len(counts)):
+            _flush(counts, slot, slot - 1, gene, above)
 
 
 @inline
 def _line(lines: Lines, line: int, codes: Array, edges: Array, gene: int, counts: Array, width: int) -> None:
-    for entry in range(index(lines.starts[line]), index(lines.stops[line])):
-        _add_value(lines.data[entry], edges, gene, counts, codes[index(lines.indices[entry])] + 1, width)
+    own = span_of(lines, line)
+    for nth in range(lines.lengths[line]):
+        sample, value = entry(lines, *own, nth)
+        _add_value(value, edges, gene, counts, codes[index(sample)] + 1, width)
+
+
+@inline
+def _flush(counts: Array, slot: int, code: int, gene: int, above: Array) -> None:
+    for e in range(len(above)):
+        above[e, index(code), index(gene)] += counts[index(slot), e]
+        counts[index(slot), e] = 0
 
 
 @inline

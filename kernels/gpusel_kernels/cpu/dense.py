@@ -10,7 +10,7 @@ from gpusel_kernels.arrays import Array, aligned_zeros, flatten
 from gpusel_kernels.blocks import stored_by_gene
 from gpusel_kernels.cpu.compile import frozen, index, inline, kernel
 from gpusel_kernels.cpu.logs import Logs, Reader
-from gpusel_kernels.cpu.simd import convert, gather, load, prefetch
+from gpusel_kernels.cpu.simd import convert, prefetch, strided
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.threads import parallel, shares, spans, worthwhile
 
@@ -19,7 +19,9 @@ _NARROW = 256
 """Rows of at most this many genes are too short to visit out of order."""
 _NEARBY = 256
 """How many adjacent rows stay in cache together, if they are narrow or stored by gene."""
-_WIDE = 16, 2**15, 128
+_ROWS = 2**14
+"""The most rows in a patch, so that their offsets stay in cache."""
+_WINDOW, _TILE, _AHEAD = 16, 2**15, 128
 """The `window`, `tile` and `ahead` of a patch with long rows."""
 
 
@@ -28,8 +30,8 @@ class Patch(NamedTuple):
 
     x: Array
     offsets: Array
-    rows: Array
-    """The sample of each row. Samples of one class come in runs."""
+    codes: Array
+    """The group of each row. Rows of one group come in runs."""
     step: int
     first: int
     last: int
@@ -66,63 +68,27 @@ def walk(
     Threads take different genes if there are enough. If not they take different rows, and add to copies of the
     totals, which are `padded_width` wide.
     """
-    n_genes, by_gene = block.shape[1], stored_by_gene(block)
-    wide, threads = not by_gene and n_genes > _NARROW, worthwhile(threads, groups.size * n_genes)
-    across = min(threads, -(-n_genes // (4 * _NARROW if wide else LANES if by_gene else _NARROW)))
-    across = threads // -(-threads // across)  # Rows are shared evenly among the threads that are left over.
-    gene_shares = spans(n_genes, -(-n_genes // (across * LANES)) * LANES)
-    row_shares, width = shares(groups.size, threads // across), padded_width(block, groups)
+    n_genes, route = block.shape[1], _Route(block, groups)
+    threads = worthwhile(threads, groups.size * n_genes)
+    most_across = -(-n_genes // (4 * _NARROW if route.wide else LANES if route.by_gene else _NARROW))
+    row_shares = shares(groups.size, -(-threads // most_across))
+    gene_shares = spans(n_genes, -(-n_genes // (threads // len(row_shares) * LANES)) * LANES)
+    width = padded_width(block, groups)
     copies = [
         [aligned_zeros((*total.shape[:-1], width), total.dtype) for total in totals]
         for _ in row_shares[width == n_genes :]
     ]
     targets = [totals, *copies] if width == n_genes else copies
     order, logs = (
-        groups.order if wide else groups.rows,
+        groups.order if route.wide else groups.rows,
         None if scale is None else Logs(block, scale, threads),
     )
-    x, row_step, step = flatten(block)
-
-    def patch(x: Array, offsets: Array, rows: Array, step: int, genes: slice, row_step: int) -> Patch:
-        shape = (
-            _WIDE if wide else (len(rows), LANES, 64) if by_gene else (_NARROW, _NARROW, _NEARBY * row_step)
-        )
-        return Patch(frozen(x), offsets, rows, step, genes.start, genes.stop, *shape)
-
-    def in_runs(rows: Array) -> Array:
-        """Positions in `rows`, such that those of a class come together where that costs nothing."""
-        if wide or 4 * groups.n_classes > _NEARBY:
-            return np.arange(len(rows))
-        return _regrouped(groups.codes[rows], groups.n_classes)
-
-    def patches(rows: Array, genes: slice) -> Iterator[Patch]:
-        if logs is None:
-            rows = rows[in_runs(rows)]
-            yield patch(x, rows * row_step, rows, step, genes, row_step)
-            return
-        reader, length = Reader(logs), genes.stop - genes.start
-        if not by_gene:
-            for some in spans(len(rows), logs.piece // length):
-                kept = rows[some][in_runs(rows[some])]
-                ends = np.arange(len(kept) + 1) * length
-                values = reader.read(x, step, kept * row_step + genes.start * step, ends, kept)
-                yield patch(values, ends[:-1] - genes.start, kept, 1, genes, 0)
-            return
-        # Genes are read whole between two samples, with any that are left out.
-        for kept in np.split(rows, np.flatnonzero(np.diff((rows - rows[0]) // (logs.piece // LANES))) + 1):
-            top, height = kept[0], int(kept[-1] + 1 - kept[0])
-            breadth = min(logs.piece // height // LANES * LANES, length)
-            samples = np.tile(np.arange(top, top + height, dtype=np.int32), breadth)
-            kept = kept[in_runs(kept)]
-            for left in range(genes.start, genes.stop, breadth):
-                some = slice(left, min(left + breadth, genes.stop))
-                starts = top * row_step + np.arange(left, some.stop) * step
-                values = reader.read(x, row_step, starts, np.arange(len(starts) + 1) * height, samples)
-                yield patch(values, kept - top - left * height, kept, height, some, 0)
 
     def run(task: tuple[int, slice]) -> None:
         share, genes = task
-        visit(patches(order[row_shares[share]], genes), genes, targets[share])
+        rows = order[row_shares[share]]
+        patches = route.in_place(rows, genes) if logs is None else route.normalized(rows, genes, logs)
+        visit(patches, genes, targets[share])
 
     parallel(run, product(range(len(row_shares)), gene_shares), threads)
     for copy in copies:
@@ -130,30 +96,89 @@ def walk(
             total += part[..., :n_genes]
 
 
+class _Route:
+    """Makes the patches that cover some rows and genes of a block."""
+
+    def __init__(self, block: Array, groups: Groups) -> None:
+        self.groups, self.by_gene = groups, stored_by_gene(block)
+        self.wide = not self.by_gene and block.shape[1] > _NARROW
+        self.x, self.row_step, self.step = flatten(block)
+
+    def in_place(self, rows: Array, genes: slice) -> Iterator[Patch]:
+        for some in spans(len(rows), _ROWS):
+            kept, codes = self._in_runs(rows[some])
+            yield self._patch(self.x, kept * self.row_step, codes, self.step, genes, self.row_step)
+
+    def normalized(self, rows: Array, genes: slice, logs: Logs) -> Iterator[Patch]:
+        """Each patch is a small copy, laid out like the block, which the next one overwrites."""
+        reader, length = Reader(logs), genes.stop - genes.start
+        if not self.by_gene:
+            for some in spans(len(rows), logs.piece // length):
+                kept, codes = self._in_runs(rows[some])
+                ends = np.arange(len(kept) + 1) * length
+                values = reader.read(
+                    self.x, self.step, kept * self.row_step + genes.start * self.step, ends, kept
+                )
+                yield self._patch(values, ends[:-1] - genes.start, codes, 1, genes, 0)
+            return
+        # Genes are copied whole from one sample to another, with any samples between that are left out.
+        for some in np.split(rows, np.flatnonzero(np.diff((rows - rows[0]) // (logs.piece // LANES))) + 1):
+            (kept, codes), top, height = self._in_runs(some), some[0], int(some[-1] + 1 - some[0])
+            breadth = min(logs.piece // height // LANES * LANES, length)
+            samples = np.tile(np.arange(top, top + height, dtype=np.int32), breadth)
+            for left in range(genes.start, genes.stop, breadth):
+                right = min(left + breadth, genes.stop)
+                starts = top * self.row_step + np.arange(left, right) * self.step
+                values = reader.read(
+                    self.x, self.row_step, starts, np.arange(right - left + 1) * height, samples
+                )
+                yield self._patch(values, kept - top - left * height, codes, height, slice(left, right), 1)
+
+    def _in_runs(self, rows: Array) -> tuple[Array, Array]:
+        """Rows and their groups. Those of a group come together where that keeps memory in order."""
+        if self.wide or 4 * self.groups.n_classes > _NEARBY:
+            return rows, self.groups.codes[rows]
+        return _regrouped(frozen(rows), frozen(self.groups.codes), self.groups.n_classes)
+
+    def _patch(self, x: Array, offsets: Array, codes: Array, step: int, genes: slice, row_step: int) -> Patch:
+        if self.wide:
+            window, tile, ahead = _WINDOW, _TILE, _AHEAD
+        else:
+            window, tile = (len(codes), LANES) if self.by_gene else (_NEARBY, _NARROW)
+            ahead = (_NEARBY + LANES) * row_step
+        return Patch(frozen(x), offsets, codes, step, genes.start, genes.stop, window, tile, ahead)
+
+
 @kernel
-def _regrouped(codes: Array, n_classes: int) -> Array:
-    """The positions of `codes` in order, except that nearby ones go class by class."""
-    result, starts = np.empty(len(codes), dtype=np.int64), np.empty(n_classes, dtype=np.int64)
-    for top in range(0, len(codes), _NEARBY):
-        nearby = range(index(top), index(min(top + _NEARBY, len(codes))))
-        for code in range(n_classes):
+def _regrouped(rows: Array, codes: Array, n_groups: int) -> tuple[Array, Array]:
+    """Rows in order, except that nearby ones go group by group, and the group of each."""
+    moved, groups = np.empty(len(rows), dtype=np.int64), np.empty(len(rows), dtype=np.int32)
+    starts = np.empty(n_groups, dtype=np.int64)
+    for top in range(0, len(rows), _NEARBY):
+        nearby = range(index(top), index(min(top + _NEARBY, len(rows))))
+        for code in range(n_groups):
             starts[code] = 0
         for i in nearby:
-            starts[index(codes[i])] += 1
+            starts[index(codes[index(rows[i])])] += 1
         at = top
-        for code in range(n_classes):
+        for code in range(n_groups):
             starts[code], at = at, at + starts[code]
         for i in nearby:
-            result[index(starts[index(codes[i])])] = i
-            starts[index(codes[i])] += 1
-    return result
+            group = codes[index(rows[i])]
+            place = index(starts[index(group)])
+            moved[place], groups[place] = rows[i], group
+            starts[index(group)] += 1
+    return moved, groups
 
 
 @inline
 def fetch(patch: Patch, row: int, gene: int, count: int, like: Array) -> Any:
     """`count` genes of one row, in the float type of `like`."""
-    at = patch.offsets[index(row)] + gene * patch.step
-    if patch.step != 1:
-        return convert(gather(patch.x, at, patch.step, count, LANES), like)
-    prefetch(patch.x, at + patch.ahead)
-    return convert(load(patch.x, at, count, LANES), like)
+    offset = patch.offsets[index(row)]
+    at = offset + gene * patch.step
+    # Where genes lie apart, 16 adjacent rows each prefetch for a different one.
+    soon = at + patch.ahead + (0 if patch.step == 1 else (offset & (LANES - 1)) * patch.step)
+    prefetch(patch.x, soon)
+    if patch.x.itemsize == 8:
+        prefetch(patch.x, soon + LANES // 2)
+    return convert(strided(patch.x, at, patch.step, count), like)

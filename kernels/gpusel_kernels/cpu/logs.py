@@ -19,7 +19,7 @@ from gpusel_kernels.cpu.simd import convert, lane, load, look_up, prefetch, stor
 from gpusel_kernels.threads import parallel, shares, worthwhile
 
 _LANES = 16
-_PIECE = 2**18
+_PIECE = 2**19
 _LARGEST_TABLE = 2**24
 """Entries. Positions in the table must fit an int32."""
 
@@ -61,7 +61,7 @@ class Logs:
         n_samples, self.by_gene = len(scale), stored_by_gene(block)
         self.scale, self.like = frozen(scale), np.empty(0, dtype=comparison_type(block.dtype))
         self.size = max(min(isqrt(block.size // n_samples), _LARGEST_TABLE // n_samples), 1)
-        self.piece = min(max(block.size // (32 * threads), _PIECE // 8), _PIECE)
+        self.piece = min(max(block.size // (8 * threads), _PIECE // 16), _PIECE)
         """How many values a thread should read at a time, so that they stay in cache."""
         # A walk along a gene meets one count in sample after sample, so those entries lie together.
         table = np.empty((n_samples, self.size), order="F" if self.by_gene else "C")

@@ -1,8 +1,7 @@
 """How kernels walk a sparse block.
 
 Genes are taken one by one, with an accumulator for each class. Samples are taken class by class, with an
-accumulator for each gene. Those of all the genes would not stay in cache, so a run of samples is walked across
-one tile of genes at a time, and each sample keeps a cursor.
+accumulator for each gene, so that only one class's accumulators need to stay in cache.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,34 +11,28 @@ import numpy as np
 
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import Sparse
-from gpusel_kernels.cpu.compile import balanced, frozen, index, inline, kernel, parts
+from gpusel_kernels.cpu.compile import balanced, frozen, index, inline, parts
 from gpusel_kernels.cpu.logs import Logs, Reader
 from gpusel_kernels.cpu.simd import prefetch
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.threads import parallel
 
-_RUN = 1024
-"""The most samples that are walked together."""
-_TILE = 1024
-"""Genes whose accumulators fit in the first-level cache."""
-_STRETCH = 64
-"""Tiles widen until a sample has about this many values in each, to pay for starting its loop."""
-_AHEAD = 3
-"""How many samples ahead to prefetch."""
+STRIDE = 8
+"""How many entries a kernel takes between two prefetches."""
 
 
 class Lines(NamedTuple):
-    """Some lines of a block. Line i holds the entries `starts[i] .. stops[i]`."""
+    """Some lines of a block, with an element of `starts`, `places`, `lengths` and `targets` for each."""
 
     data: Array
     indices: Array
     starts: Array
-    stops: Array
+    """Where the line begins in `indices`."""
+    places: Array
+    """Where it begins in `data`."""
+    lengths: Array
     targets: Array
-    """Where each line adds to the totals: its gene or, for a sample, its class."""
-    tile: int
-    stretch: int
-    """How many entries a sample has in one tile of genes, on average."""
+    """Where it adds to the totals: its gene or, for a sample, its class."""
 
 
 def walk(
@@ -53,21 +46,19 @@ def walk(
     """Call `visit(pieces, genes, totals)` in each thread, to add its lines to totals (..., classes, genes)."""
     data, indices, indptr = parts(block)
     logs = None if scale is None else Logs(block, scale, threads)
-    density = max(block.size, 1) / (block.shape[0] * block.shape[1])
-    tile = min(max(_TILE, int(_STRETCH / density)), block.shape[1])
-    sizes = tile, int(tile * density)
 
     def pieces(lines: Array, targets: Array) -> Iterator[Lines]:
-        starts, stops, targets = indptr[lines], indptr[lines + 1], targets.astype(np.int64)
+        starts, targets = indptr[lines], targets.astype(np.int64)
+        lengths = indptr[lines + 1] - starts
         if logs is None:
-            yield Lines(data, indices, starts, stops, targets, *sizes)
+            yield Lines(data, indices, starts, starts, lengths, targets)
             return
-        reader, running = Reader(logs), np.append(0, np.cumsum(stops - starts))
+        reader, running = Reader(logs), np.append(0, np.cumsum(lengths))
         for a, b in logs.pieces(running, slice(0, len(lines))):
             ends = running[a : b + 1] - running[a]
-            kept = frozen(_joined(indices, starts[a:b], ends))
-            values = reader.read(data, 1, starts[a:b], ends, kept if block.by_gene else lines[a:b])
-            yield Lines(frozen(values), kept, ends[:-1], ends[1:], targets[a:b], *sizes)
+            samples = indices[starts[a] : starts[a] + ends[-1]] if block.by_gene else lines[a:b]
+            values = frozen(reader.read(data, 1, starts[a:b], ends, samples))
+            yield Lines(values, indices, starts[a:b], ends[:-1], lengths[a:b], targets[a:b])
 
     def run_genes(genes: slice) -> None:
         lines = np.arange(genes.start, genes.stop)
@@ -93,34 +84,27 @@ def walk(
             total[..., code, :] += part[..., 0, :]
 
 
-@kernel
-def _joined(indices: Array, starts: Array, ends: Array) -> Array:
-    """The indices of some lines, end to end. Line i goes to `ends[i] .. ends[i + 1]`."""
-    joined = np.empty(ends[-1], dtype=indices.dtype)
-    for line in range(len(starts)):
-        at, to, ahead = starts[line], ends[line], starts[min(line + 1, len(starts) - 1)]
-        for k in range(0, min(ends[line + 1] - to, 2048), 16):
-            prefetch(indices, ahead + k)
-        for k in range(ends[line + 1] - to):
-            joined[index(to + k)] = indices[index(at + k)]
-    return joined
+@inline
+def entry(lines: Lines, start: int, place: int, nth: int) -> Any:
+    """The index and the value of one entry of the line that has this start and place."""
+    return lines.indices[index(start + nth)], lines.data[index(place + nth)]
 
 
 @inline
-def run_end(lines: Lines, top: int) -> int:
-    """Where the run of samples that starts at `top` ends. A run has one class."""
-    bottom, limit = top + 1, min(top + _RUN, len(lines.targets))
-    while bottom < limit and lines.targets[bottom] == lines.targets[top]:
-        bottom += 1
-    return bottom
+def load_ahead(lines: Lines, start: int, place: int, nth: int) -> None:
+    """Start loading an entry of a later line, which may lie anywhere in memory."""
+    prefetch(lines.indices, start + nth)
+    prefetch(lines.data, place + nth)
 
 
 @inline
-def resume(lines: Lines, cursors: Array, line: int, top: int, bottom: int) -> Any:
-    """The entry at which a sample left off, and its last. Starts loading what a later sample will need."""
-    later = line + _AHEAD
-    start = cursors[index(later if later < bottom else min(top + later - bottom, line))]
-    for entry in range(start, start + min(lines.stretch, 256) + 32, 16):
-        prefetch(lines.data, entry)
-        prefetch(lines.indices, entry)
-    return index(cursors[index(line)]), index(lines.stops[index(line)])
+def span_of(lines: Lines, line: int) -> Any:
+    """A line's start and place. Past the last line it gives the last."""
+    line = min(line, len(lines.starts) - 1)
+    return lines.starts[index(line)], lines.places[index(line)]
+
+
+@inline
+def ends_class(lines: Lines, line: int) -> bool:
+    """Whether a sample is the last of its class among these lines."""
+    return line + 1 == len(lines.targets) or lines.targets[line + 1] != lines.targets[line]
