@@ -155,7 +155,7 @@ def test_other_jobs_get_the_same_normalised_values(run, shape):
 
 def test_sums_about_a_given_shift_do_not_cancel(run):
     X = np.array([[1e8, 0], [1e8 + 8, 2], [1e8 + 16, 0], [1e8 + 24, 3]], dtype=np.float32)
-    job = TallyJob(Groups(np.array([0, 0, 1, 1], dtype=np.int32), 2), np.array([1e8, 0]), np.empty((0, 2)), 2)
+    job = TallyJob(Groups(np.array([0, 0, 1, 1], dtype=np.int32), 2), np.array([1e8, 0]), 2)
     np.testing.assert_array_equal(run(job, X)["sums"], [[[8, 2], [40, 3]], [[64, 4], [832, 9]]])
 
 

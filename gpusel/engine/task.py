@@ -23,9 +23,8 @@ class Task:
     @property
     def _scale(self) -> Array | None:
         """The scale of `LogNormalize`, if that is the only step."""
-        return (
-            self.steps[0].scale if len(self.steps) == 1 and isinstance(self.steps[0], LogNormalize) else None
-        )
+        only = self.steps[0] if len(self.steps) == 1 else None
+        return only.scale if isinstance(only, LogNormalize) else None
 
     def _merged(self) -> "Task":
         """The same task, in which the job normalises for itself if it can."""
@@ -38,17 +37,16 @@ class Task:
         log_normalize = getattr(self.backend.kernels, "log_normalize", None)
         if self._scale is None or log_normalize is None:
             return apply(self.steps, tile, self.backend.threads) if self.steps else tile
-        return Tile(
-            log_normalize(tile.block, self._scale[tile.window.rows], self.backend.threads), tile.window
-        )
+        scale = self._scale[tile.window.rows]
+        return Tile(log_normalize(tile.block, scale, self.backend.threads), tile.window)
 
     def scratch(self, n_genes: int, sparse: bool) -> float:
         """Bytes of working memory for each value that a tile of the source stores."""
-        on_device = self.backend.on_gpu
-        copies = (48 if on_device else 8) * bool(self._merged().steps)
-        each = (
-            self.job.scratch + copies + (self._scale is not None and not on_device) / 4
-        )  # for tables of logs
+        each = self.job.scratch
+        if self._merged().steps:  # They need a float64 copy and, on a GPU, temporaries as large.
+            each += 48 if self.backend.on_gpu else 8
+        elif self.steps and not self.backend.on_gpu:  # Kernels that normalise keep tables and small buffers.
+            each += 1
         if self.genes is None:
             return each
         return each + 28 if sparse else (each + 8) * max(len(self.genes) / n_genes, 1 / 16)

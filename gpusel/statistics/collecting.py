@@ -111,9 +111,9 @@ def _summed_again(
     view: View, strata: list[Moments], genes: Positions, shifts: Floats
 ) -> list[tuple[Moments, Floats, Array]]:
     """For each stratum, its shift for these genes, and their sums and squares about it."""
-    shifts, no_edges = shifts[:, genes], np.empty((0, len(genes)))
+    shifts = shifts[:, genes]
     jobs = [
-        Subset(moments.stratum.rows, TallyJob(moments.stratum.groups, shift, no_edges, 2))
+        Subset(moments.stratum.rows, TallyJob(moments.stratum.groups, shift, 2))
         for moments, shift in zip(strata, shifts, strict=True)
     ]
     return list(

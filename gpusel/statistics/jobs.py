@@ -104,7 +104,7 @@ class CountJob(NormalizingJob):
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
         rows, genes = tile.window
         groups, edges, above = self.groups[rows], self.edges[:, genes], out["above"]
-        if not (groups.size and len(edges)):
+        if not groups.size:
             return
         backend.kernels.count(tile.block, groups, edges, self.scale_of(rows), above, backend.threads)
         if isinstance(tile.block, Sparse):  # The kernel counted only how stored values differ from zeros.
@@ -123,24 +123,22 @@ class TallyJob(Job):
 
     groups: Groups
     shift: Array
-    edges: Array
     powers: int = 1
     label = "Summing by class"
 
     def __post_init__(self) -> None:
-        self.scratch = 24 * bool(self.shift.any())
+        self.scratch = 16 * bool(self.shift.any())  # Only a sparse tile needs it.
 
     def outputs(self) -> dict[str, Output]:
-        sums = Output((self.powers, self.groups.n_classes))
-        return CountJob(self.groups, self.edges).outputs() | {"sums": sums}
+        return {"sums": Output((self.powers, self.groups.n_classes))}
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        CountJob(self.groups, self.edges).add(tile, out, backend)
         block, shift = tile.block, self.shift[tile.window.columns]
         origin = backend.xp.array(shift, dtype=np.float64)
         if isinstance(block, Sparse) and shift.any():  # Kernels sum a sparse block about 0.
-            block = with_values(block, to_float64(block.data) - spread(block, origin, GENES))
-            origin[:] = 0
+            values = to_float64(block.data)
+            values -= spread(block, origin, GENES)
+            block, origin[:] = with_values(block, values), 0
         sums = out["sums"] if self.powers == 2 else backend.xp.zeros((2, *out["sums"].shape[1:]))
         MomentsJob(self.groups).add_some(Tile(block, tile.window), {"origin": origin, "sums": sums}, backend)
         if self.powers == 1:

@@ -155,7 +155,7 @@ def fit_linear(view: View, design: Design, stats: Statistics, batch_sums: Array 
         return LinearModel(stats, nuisance)
     shift, jobs = to_host(stats.shift), []
     if design.batches is not None and batch_sums is None:
-        jobs.append(Subset(None, TallyJob(design.batches.groups, shift, np.empty((0, len(shift))))))
+        jobs.append(Subset(None, TallyJob(design.batches.groups, shift)))
     if nuisance.covariates is not None:
         jobs.append(Subset(design.groups.rows, _ProductsJob(nuisance.covariates, shift)))
     parts = [batch_sums] * (batch_sums is not None) + [found["sums"][0] for found in reduce_each(view, jobs)]

@@ -23,6 +23,11 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     return compiled
 
 
+def reordering_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel whose sums may be added in any order, which lets them vectorise. NaN is still seen."""
+    return kernel(function, fastmath={"reassoc", "contract"})
+
+
 def inline(function: Callable[..., Any]) -> Any:
     """A helper that is compiled into each kernel that calls it."""
     return numba.njit(forceinline=True, fastmath=False, error_model="numpy")(function)

@@ -16,7 +16,6 @@ from gpusel_kernels.groups import Groups
 from gpusel_kernels.moments import set_origin, sum_batches
 from gpusel_kernels.protocol import Moments
 
-
 Arrays = tuple[Array, ...]
 
 
