@@ -8,9 +8,9 @@ from gpusel_kernels.arrays import Array, namespace
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.protocol import ORIGIN_ROWS, Moments
-from gpusel_kernels.threads import parallel, spans
+from gpusel_kernels.threads import parallel, spans, worthwhile
 
-_ORIGIN_GENES = 2**15
+_ORIGIN_GENES = 2**14
 
 
 def set_origin(block: Block, groups: Groups, scale: Array | None, origin: Array, threads: int) -> None:
@@ -30,7 +30,7 @@ def set_origin(block: Block, groups: Groups, scale: Array | None, origin: Array,
             nearest[~np.isfinite(nearest)] = 0
             np.copyto(origin[genes], nearest, where=unset)
 
-    parallel(run, spans(len(origin), _ORIGIN_GENES), threads)
+    parallel(run, spans(len(origin), _ORIGIN_GENES), worthwhile(threads, len(origin)))
 
 
 def sum_batches(

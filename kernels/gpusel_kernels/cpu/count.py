@@ -8,19 +8,32 @@ from gpusel_kernels.arrays import Array, aligned_zeros, comparison_type, round_u
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.cpu import dense, sparse
 from gpusel_kernels.cpu.compile import frozen, index, inline, kernel
-from gpusel_kernels.cpu.dense import LANES, Patch, fetch, padded, padded_width
+from gpusel_kernels.cpu.dense import LANES, Patch, fetch, padded_width
 from gpusel_kernels.cpu.simd import add_to, at_least, load, splat
 from gpusel_kernels.cpu.sparse import STRIDE, Lines, ends_class, entry, load_ahead, span_of
 from gpusel_kernels.groups import Groups
+from gpusel_kernels.threads import parallel, spans, worthwhile
 
 _EDGES = 4
 """How many edges of its gene a value meets at once."""
+_ROUNDED = 2**15
+"""How many edges are rounded at a time, so that the temporaries stay in cache."""
 
 
 def count(
     block: Block, groups: Groups, edges: Array, scale: Array | None, above: Array, threads: int
 ) -> None:
-    edges = round_up(edges, comparison_type(block.dtype) if scale is None else np.float64)
+    (n_edges, n_genes), real = edges.shape, comparison_type(block.dtype) if scale is None else np.float64
+    if isinstance(block, Sparse):
+        table = aligned_zeros((n_genes, -(-n_edges // _EDGES) * _EDGES), real)
+        rounded = table.T[:n_edges]
+    else:
+        table = rounded = aligned_zeros((n_edges, padded_width(block, groups)), real)
+
+    def fill(genes: slice) -> None:
+        rounded[:, genes] = round_up(edges[:, genes], real)
+
+    parallel(fill, spans(n_genes, _ROUNDED // n_edges), worthwhile(threads, edges.size // 4))
 
     def visit_lines(pieces: Iterator[Lines], genes: slice, totals: Sequence[Array]) -> None:
         n_slots = groups.n_classes + 1 if block.by_gene else len(table)
@@ -36,10 +49,8 @@ def count(
             _dense(patch, table, totals[0])
 
     if isinstance(block, Sparse):
-        table = padded(edges.T, -(-len(edges) // _EDGES) * _EDGES)
         sparse.walk(visit_lines, block, groups, scale, [above], threads)
     else:
-        table = padded(edges, padded_width(block, groups))
         dense.walk(visit_patches, block, groups, scale, [above], threads)
 
 

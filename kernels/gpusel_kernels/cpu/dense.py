@@ -48,13 +48,6 @@ def padded_width(block: Array, groups: Groups) -> int:
     return -(-n_genes // LANES) * LANES if groups.size > 64 * n_genes else n_genes
 
 
-def padded(per_gene: Array, width: int) -> Array:
-    """A copy that starts on a cache line, with `width` genes."""
-    result = aligned_zeros((*per_gene.shape[:-1], width), per_gene.dtype)
-    result[..., : per_gene.shape[-1]] = per_gene
-    return result
-
-
 def walk(
     visit: Callable[[Iterator[Patch], slice, Sequence[Array]], None],
     block: Array,

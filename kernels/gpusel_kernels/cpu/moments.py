@@ -9,7 +9,7 @@ from gpusel_kernels.arrays import Array, aligned_zeros, comparison_type
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.cpu import dense, sparse
 from gpusel_kernels.cpu.compile import frozen, index, inline, kernel
-from gpusel_kernels.cpu.dense import LANES, Patch, fetch, padded, padded_width
+from gpusel_kernels.cpu.dense import LANES, Patch, fetch, padded_width
 from gpusel_kernels.cpu.simd import add_to, convert, lane, load, maximum, minimum, pack, splat, store, unequal
 from gpusel_kernels.cpu.sparse import STRIDE, Lines, ends_class, entry, load_ahead, span_of
 from gpusel_kernels.groups import Groups
@@ -46,7 +46,8 @@ def _walk_dense(
     merge_ranges: Callable[..., None], threads: int,
 ) -> None:  # fmt: skip
     real = comparison_type(block.dtype) if scale is None else np.float64
-    origin = padded(out.origin, padded_width(block, groups))
+    spare = padded_width(block, groups) - len(out.origin)
+    origin = np.pad(out.origin, (0, spare)) if spare else out.origin
     batch_sums = np.empty((0, len(out.origin))) if out.batch_sums is None else out.batch_sums
     cells, owners = _crossed(groups, batches)
 
