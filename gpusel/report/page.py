@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Mapping
 from html import escape
 from io import BytesIO
@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 from matplotlib import style
 from matplotlib.figure import Figure
+from PIL import Image
 
 import gpusel
 from gpusel.text import cell_text, visible
@@ -18,6 +19,7 @@ from gpusel.text import cell_text, visible
 _MOST_ROWS = 5000
 _DPI = 144
 """The resolution of the parts of a picture that are drawn as pixels."""
+_LARGE_BITMAP = re.compile(rb'(<image [^>]*?href="data:image/png;base64,)([^"]{20000,})')
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2128; background: #fff; max-width: 1180px;
@@ -78,8 +80,15 @@ def picture(draw: Callable[..., object], description: str, *arguments: Any, **op
         figure = Figure()
         draw(*arguments, ax=figure, **options)
         figure.savefig(buffer, format="svg", dpi=_DPI, metadata={"Date": None})
-    encoded = b64encode(buffer.getvalue()).decode()
+    encoded = b64encode(_LARGE_BITMAP.sub(_with_palette, buffer.getvalue())).decode()
     return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{encoded}">'
+
+
+def _with_palette(bitmap: re.Match[bytes]) -> bytes:
+    """An SVG's bitmap in 256 colours, which takes a fraction of the bytes. Pillow comes with matplotlib."""
+    buffer = BytesIO()
+    Image.open(BytesIO(b64decode(bitmap[2]))).quantize().save(buffer, "png")
+    return bitmap[1] + b64encode(buffer.getvalue())
 
 
 def gallery(pictures: list[str]) -> str:
