@@ -166,6 +166,37 @@ def test_the_pictures_of_an_evaluation():
     assert texts(plot.confusion(result, ax=Figure()).texts) == list(map(str, confusion[confusion > 0]))
 
 
+def test_the_error_has_a_second_line_from_the_genes_own_counts():
+    result = gpusel.evaluate(*counts(), genes={"_$x^$": [0, 1, 2, 3, 4]}, k=[2, 5], cv=2)
+    table, ax = result.to_frame(), plot.error(result, balanced=False, ax=Figure())
+    usual, own = (100 - line.get_ydata() for line in ax.lines)
+    assert_allclose([usual, own], 100 * table[["accuracy", "own_counts_accuracy"]].T)
+    assert texts(ax.get_legend().get_texts()) == ["_$x^$", "from own counts"]
+    for draw in plot.error, plot.confusion, plot.hardest_pairs:
+        draw(result, ax=Figure()).figure.draw_without_rendering()
+
+
+def test_the_hardest_pairs_of_an_evaluation_have_both_directions():
+    result = gpusel.evaluate(*counts(m=4), k=2, cv=2)
+    ax, confusion = plot.hardest_pairs(result, n=3, ax=Figure()), result.confusion().to_numpy()
+    a, b = np.array([name.split("|") for name in texts(ax.get_yticklabels())], dtype=int).T
+    shares = 100 * confusion / confusion.sum(axis=1, keepdims=True)
+    assert_allclose([bars.datavalues for bars in ax.containers], [shares[a, b], shares[b, a]])
+    perfect = gpusel.evaluate(np.arange(12.0)[:, None] % 2, [0, 1] * 6, k=1, cv=2)
+    assert texts(plot.hardest_pairs(perfect, ax=Figure()).texts) == ["No sample was misclassified"]
+
+
+def test_the_pictures_of_a_panel():
+    picked = gpusel.select(*counts(m=4), method="panel", k=7)
+    left = plot.expected_confusion(picked, ax=Figure()).lines[0].get_ydata()
+    assert left[0] == 100
+    assert_allclose(-np.diff(left), 100 * picked.scores)
+    dots = plot.dotplot(picked, *counts(m=4), ax=Figure()).collections[0]
+    assert np.diff(dots.get_array().reshape(4, 7).argmax(axis=0)).min() >= 0
+    ax = plot.hardest_pairs(picked, n=4, ax=Figure())
+    assert_allclose(ax.containers[0].datavalues, np.sort(picked.separation[np.triu_indices(4, 1)])[:4])
+
+
 def test_the_objective_peaks_at_the_chosen_k():
     picked = gpusel.select(gpusel.example().X[:, :200])
     tried, chosen = plot.objective(picked, ax=Figure()).lines
@@ -182,6 +213,7 @@ def test_a_picture_of_the_wrong_thing_is_refused():
         (lambda: plot.heatmap(picked, frame), "pass the labels"),
         (lambda: plot.regions(picked, frame, y, gene="G7"), "Did you mean 'g7'"),
         (lambda: plot.objective(picked), "no objective"),
+        (lambda: plot.expected_confusion(picked), "Only panel"),
         (lambda: plot.volcano(picked, "3"), "class"),
         (lambda: plot.volcano(gpusel.select(frame, k=2)), "takes no labels"),
         (lambda: plot.dotplot(gpusel.select(frame, y, min_log2_fold_change=50), frame, y), "no genes"),

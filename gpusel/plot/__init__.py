@@ -9,15 +9,19 @@ from importlib.util import find_spec
 if find_spec("matplotlib") is None:
     raise ImportError('Pictures need matplotlib. In the gpusel checkout: pip install ".[plot]"')
 
-from gpusel.plot.evaluations import accuracy, confusion, overlap
+from gpusel.plot.evaluations import accuracy, confusion, error, overlap
 from gpusel.plot.genes import dotplot, heatmap, regions
 from gpusel.plot.loadings import importances, objective
+from gpusel.plot.pairs import expected_confusion, hardest_pairs
 from gpusel.plot.significance import volcano
 
 __all__ = [
     "accuracy",
     "confusion",
     "dotplot",
+    "error",
+    "expected_confusion",
+    "hardest_pairs",
     "heatmap",
     "importances",
     "objective",

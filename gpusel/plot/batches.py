@@ -52,7 +52,9 @@ def track(ax: Axes, names: Names, batches: Positions, widths: Floats, row: float
     With more batches than colours, the colours repeat and there is no key.
     """
     edges, levels = np.append(0, np.cumsum(widths)) - 0.5, -0.5 - np.array([TRACK, 0.25 * TRACK]) / row
-    ax.pcolormesh(edges, levels, _COLOURS[batches % len(_COLOURS)][None], rasterized=len(widths) > MANY_MARKS)
+    ax.pcolormesh(
+        edges, levels, _COLOURS[batches % len(_COLOURS)][None], rasterized=len(widths) > 3 * MANY_MARKS
+    )
     ax.set_ylim(top=levels[0])
     keyed = len(names) <= len(_COLOURS)
     ax.annotate(

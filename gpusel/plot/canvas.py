@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
-from matplotlib.transforms import ScaledTranslation, Transform
+from matplotlib.transforms import BboxTransformTo, ScaledTranslation, Transform
 
 from gpusel_kernels.arrays import Array
 
@@ -16,7 +16,7 @@ Target: TypeAlias = Axes | Figure | None
 BLUE, RED = "#2166ac", "#b2182b"
 LETTER = 0.068
 """Inches that a letter of a tick label takes."""
-MANY_MARKS = 400
+MANY_MARKS = 150
 """More marks than this are drawn as pixels, so that an SVG or a PDF stays small."""
 BAR_ROOM = 1.25
 """Inches of height that a colour bar takes, with the gap under it."""
@@ -67,7 +67,7 @@ def plain(ax: Axes) -> None:
 def _margin(ax: Axes) -> Transform:
     """Coordinates in inches from the top right corner of the Axes."""
     assert ax.figure is not None
-    return ax.figure.dpi_scale_trans + ScaledTranslation(1, 1, ax.transAxes)
+    return ax.figure.dpi_scale_trans + ScaledTranslation(1, 1, BboxTransformTo(ax.bbox))
 
 
 def colour_bar(ax: Axes, colours: ScalarMappable, title: str) -> None:
@@ -79,12 +79,14 @@ def colour_bar(ax: Axes, colours: ScalarMappable, title: str) -> None:
     bar.ax.spines[:].set_visible(False)
 
 
-def key(ax: Axes, title: str, marks: Sequence[Artist], names: Sequence[str], drop: float) -> None:
-    """A legend in the right margin, `drop` inches under the top."""
+def key(
+    ax: Axes, title: str, marks: Sequence[Artist], names: Sequence[str], drop: float, size: float = 0
+) -> None:
+    """A legend in the right margin, `drop` inches under the top. `size` is that of its largest mark, in points."""
     legend = ax.legend(
         marks, [""] * len(names), title=title, loc="upper left", bbox_to_anchor=(0.14, -drop),
         bbox_transform=_margin(ax), frameon=False, fontsize=8, title_fontsize=8, alignment="left", borderpad=0,
-        borderaxespad=0, handlelength=1.1, labelspacing=0.45,
+        borderaxespad=0, handlelength=1.1, labelspacing=max(0.45, size / 8 - 0.95),
     )  # fmt: skip
     for text, name in zip(
         legend.get_texts(), names, strict=True

@@ -62,7 +62,7 @@ def heatmap(
     Axes
     """
     values, classes = _labelled(picked, X, y, options | {"batch": batch})
-    genes, owners = _by_class(picked, n_genes, _ROWS)
+    genes, owners = _by_class(values, n_genes, _ROWS)
     groups, batches, blocks = values.groups, values.design.batches, Blocks.of(values.design)
     if means is None:
         means = groups.size > _COLUMNS or len(classes) > _CLASSES
@@ -115,7 +115,8 @@ def dotplot(
     """The picked genes (columns) by class (rows), for single cells.
 
     A dot's area is the share of the class in which the gene is not 0, and its colour is the mean over the
-    whole class. A grey band marks the genes that were picked for each class.
+    whole class. A grey band marks the genes that were picked for each class. Those of a panel have none,
+    and go with the class in which they are highest.
 
     Parameters
     ----------
@@ -131,7 +132,7 @@ def dotplot(
     Axes
     """
     values, classes = _labelled(picked, X, y, options)
-    genes, owners = _by_class(picked, n_genes, _DOTTED_GENES)
+    genes, owners = _by_class(values, n_genes, _DOTTED_GENES)
     means, detected = values.summary(genes, values.groups)
     if scaled:
         means = means - means.min(axis=0, initial=0)
@@ -148,12 +149,17 @@ def dotplot(
     diameter = 0.95 * 72 * pitch
     dots = ax.scatter(
         columns, rows, diameter**2 * detected.ravel(), means.ravel(), cmap="Reds", vmin=means.min(initial=0),
-        edgecolors="0.3", linewidths=1.5 * pitch, rasterized=means.size > 2 * MANY_MARKS,
+        edgecolors="0.3", linewidths=1.5 * pitch, rasterized=means.size > 6 * MANY_MARKS,
     )  # fmt: skip
-    row_of = {str(name): row for row, name in enumerate(classes)}
-    for owner, first, count in zip(*np.unique(owners, return_index=True, return_counts=True), strict=True):
-        if picked.classes is not None and (row := row_of.get(str(picked.classes[owner]))) is not None:
-            ax.add_patch(Rectangle((first - 0.5, row - 0.5), count, 1, color="0.91", linewidth=0, zorder=0))
+    if picked.classes is not None and picked.separation is None:
+        row_of = {str(name): row for row, name in enumerate(classes)}
+        for owner, first, count in zip(
+            *np.unique(owners, return_index=True, return_counts=True), strict=True
+        ):
+            if (row := row_of.get(str(picked.classes[owner]))) is not None:
+                ax.add_patch(
+                    Rectangle((first - 0.5, row - 0.5), count, 1, color="0.91", linewidth=0, zorder=0)
+                )
     ax.set(xlim=(-0.7, len(genes) - 0.3), ylim=(len(classes) - 0.4, -0.6))
     ax.spines[:].set_color("0.75")
     ticks(ax.yaxis, list(classes))
@@ -166,7 +172,7 @@ def dotplot(
         )
         for share in _KEY_SHARES
     ]
-    key(ax, "detected in", marks, [f"{share:.0%}" for share in _KEY_SHARES], BAR_ROOM)
+    key(ax, "detected in", marks, [f"{share:.0%}" for share in _KEY_SHARES], BAR_ROOM, diameter)
     return ax
 
 
@@ -218,11 +224,13 @@ def _labelled(picked: Selection, X: Any, y: Any, options: dict[str, Any]) -> tup
     return values, values.classes
 
 
-def _by_class(picked: Selection, count: int | None, most: int) -> tuple[Positions, Positions]:
+def _by_class(values: PickedValues, count: int | None, most: int) -> tuple[Positions, Positions]:
     """The first picks, class by class with the raised genes first, and the code of each one's class.
 
-    Unless `count` is given, there are up to `most`, in whole rounds of the classes.
+    Unless `count` is given, there are up to `most`, in whole rounds of the classes. A panel's genes
+    separate pairs and belong to no one class, so each goes with the class in which it is highest.
     """
+    picked = values.picked
     if not len(picked):
         raise ValueError("The selection has no genes to show, as none passed its filters.")
     if count is None:
@@ -231,6 +239,9 @@ def _by_class(picked: Selection, count: int | None, most: int) -> tuple[Position
     genes = picked.indices[: whole_number("n_genes", count, 1)]
     if picked.classes is None:
         return genes, np.zeros_like(genes)
+    if picked.separation is not None:
+        owners = values.summary(genes, values.groups).means.argmax(axis=0)
+        return genes[np.argsort(owners, kind="stable")], np.sort(owners)
     codes = {name: code for code, name in enumerate(picked.classes)}
     owners = np.array([codes[name] for name in picked.details["class"][:count]])
     lower = picked.details["direction"][:count] == "down"
@@ -247,9 +258,9 @@ def _which(genes: Positions, picked: Selection) -> str:
 
 
 def _column(values: PickedValues, gene: str | int | None) -> int:
-    picked, matrix = values.picked, values.matrix
+    matrix = values.matrix
     if gene is None:
-        return int(_by_class(picked, 1, 1)[0][0])
+        return int(_by_class(values, 1, 1)[0][0])
     if not isinstance(gene, str):
         return whole_number("gene", gene, 0, matrix.source.shape[1] - 1)
     known = [np.asarray(names, dtype=object) for names in (matrix.genes, matrix.symbols) if names is not None]

@@ -47,13 +47,13 @@ class PointNames(Artist):
         ax.add_artist(self)
 
     def draw(self, renderer: RendererBase) -> None:
-        unit, to_pixels = renderer.points_to_pixels(1.0), self._ax.transData.transform
+        unit, to_pixels = np.asarray(renderer.points_to_pixels(1.0)), self._ax.transData.transform
         low, high = self._ax.bbox.get_points() / unit
         dots, cloud = to_pixels(self._obstacles) / unit, to_pixels(self._cloud) / unit
         centres, halves, lines = np.empty((3, 0, 2))
         for text, point in zip(self._texts, to_pixels(self._named) / unit, strict=True):
             text.set_visible(True)
-            half = Text.get_window_extent(text, renderer).size / unit / 2 + np.array([1.5, 0.7])
+            half = np.array(Text.get_window_extent(text, renderer).size) / unit / 2 + np.array([1.5, 0.7])
             # Each candidate is a box that starts at one of the distances, in one of the directions.
             to_edge = 1 / np.abs(_DIRECTIONS / half).max(axis=1)
             starts = point + (_DISTANCES[:, None, None] * _DIRECTIONS).reshape(-1, 2)

@@ -117,10 +117,10 @@ _FORMATS: dict[str, Callable[[float], str]] = {
     "mean_(in_.*|rank)": _measure,
     "detected_.*|frequency": "{:.0%}".format,
     ".*accuracy.*|recall|precision|.*_share": _percent,
-    "f1|.*auc.*": "{:.3f}".format,
+    "f1|roc_auc.*": "{:.3f}".format,
 }
 """How the numbers are written in the columns whose names match."""
-_HEADINGS = {"p_value": "p-value", "fdr": "FDR", "f1": "F1", "roc_auc": "ROC AUC"}
+_HEADINGS = {"p_value": "p-value", "fdr": "FDR", "f1": "F1", "roc_auc": "ROC AUC", "roc_auc_sd": "ROC AUC sd"}
 
 
 def table(frame: pd.DataFrame) -> str:

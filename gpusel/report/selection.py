@@ -19,6 +19,8 @@ from gpusel.statistics.evidence import SIGNIFICANT
 _HISTOGRAMS = 4
 _VOLCANOES = 12
 _LEAST_CELLS = 100
+_PANEL_DOTS = 100
+"""The dot plot of a panel shows this many genes, as each of them is there for a reason of its own."""
 
 
 def selection_page(values: PickedValues, source: Facts) -> str:
@@ -34,7 +36,7 @@ def selection_page(values: PickedValues, source: Facts) -> str:
         own = (picked.to_frame()["fdr"] < SIGNIFICANT).sum()
         summary += f" {counted(count, 'gene is', 'genes are')} significant, with an FDR under {SIGNIFICANT}"
         summary += " in some class." if len(comparisons(picked)) > 1 else "."
-        summary += f" That includes {own:,} of the {counted(len(picked), 'pick')}." * bool(own)
+        summary += f" That includes {'all' if own == len(picked) else f'{own:,}'} of the picks." * bool(own)
         summary += " None of the picks is significant in its class." * bool(len(picked) and not own)
     if not len(picked):
         summary += " No gene passed the filters."
@@ -51,12 +53,12 @@ def selection_page(values: PickedValues, source: Facts) -> str:
             "Filters": words.filters(picked.settings),
         }
     sections = [section("What was done", "", facts(done))]
-    if labelled:
-        sections += [*_by_class(values, of_cells), _significance(values)]
-    else:
-        sections += _without_labels(picked)
-    if len(picked):
-        sections.append(_genes(picked))
+    if not labelled:
+        sections += [*_without_labels(picked), _genes(picked)]
+    elif picked.separation is None:
+        sections += [*_by_class(values, of_cells), _significance(values), _genes(picked)]
+    else:  # A panel is for classifying, so its tests come last.
+        sections += [*_panel(picked), *_by_class(values, of_cells), _genes(picked), _significance(values)]
     sections.append(
         settings({**source, "method": picked.method, "backend": picked.backend, **picked.settings})
     )
@@ -73,6 +75,19 @@ def _are_cells(values: PickedValues) -> bool:
     return bool(detected.mean() < 0.4 or (len(picks) and picks.mean() < 0.6))
 
 
+def _panel(picked: Selection) -> Iterator[str]:
+    if not len(picked):
+        return
+    caption = (
+        "Both pictures come from the samples that the genes were picked on, so they are optimistic, and neither is"
+        " a held-out error: gpusel evaluate measures that. The first shows where further genes stop helping. The"
+        " second has the pairs of classes that stay closest, by the distance between their means over the panel."
+    )
+    falling = picture(plot.expected_confusion, "Expected confusion by the number of genes", picked)
+    pairs = picture(plot.hardest_pairs, "The pairs of classes that the panel separates least", picked)
+    yield section("What the panel separates", caption, falling, pairs)
+
+
 def _by_class(values: PickedValues, of_cells: bool) -> Iterator[str]:
     """Pictures of the picks' values. Cells get a heat map only if it has batches to show."""
     picked, batched = values.picked, values.design.batches is not None
@@ -81,9 +96,11 @@ def _by_class(values: PickedValues, of_cells: bool) -> Iterator[str]:
     if of_cells:
         caption = (
             "A dot's area is the share of the cells in which the gene is detected, and its colour is the mean, as a"
-            " share of that gene's highest. A grey band marks the genes picked for each class."
+            " share of that gene's highest."
         )
-        dots = picture(plot.dotplot, "Dot plot of the picked genes by class", picked, values)
+        caption += " A grey band marks the genes picked for each class." * (picked.separation is None)
+        count = None if picked.separation is None else _PANEL_DOTS
+        dots = picture(plot.dotplot, "Dot plot of the picked genes by class", picked, values, n_genes=count)
         yield section("Picked genes by class", caption, dots)
     if batched or not of_cells:
         caption = "Red is high and blue is low for that gene. Genes are grouped by the class that they mark."
@@ -134,9 +151,19 @@ def _without_labels(picked: Selection) -> Iterator[str]:
 
 
 def _genes(picked: Selection) -> str:
+    if not len(picked):
+        return ""
     frame, caption = picked.to_frame(), "In the order in which they were picked."
     if picked.classes is not None:
         caption += " The means are of the values that were scored. Detected is the share that is not 0."
         if picked.settings["reference"] is not None:
             frame = frame.rename(columns=lambda name: name.replace("_in_rest", "_in_reference"))
-    return section("Genes", caption, table(frame))
+    if picked.separation is None:
+        return section("Genes", caption, table(frame))
+    own = (
+        "In the order in which they were picked. A score is the share of the expected confusion that the gene"
+        " removed. The pairs are those that it helped most, and A > B means that it is higher in A."
+    )
+    pairs = frame.filter(["rank", "gene", "symbol", "score", "separates"])
+    rest = frame.drop(columns=["score", "separates"])
+    return section("Genes", own, table(pairs)) + section("Each gene in one class", caption, table(rest))

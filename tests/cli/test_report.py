@@ -13,6 +13,7 @@ import pytest
 
 import gpusel
 from tests.cli.test_select import HOSTILE, SRBCT, in_a_process, write_counts
+from tests.containers import counts
 
 pytest.importorskip("matplotlib")
 
@@ -39,12 +40,12 @@ class Page(HTMLParser):
         return " ".join(" ".join([text for text in self.texts if text.strip()][2:]).split())
 
 
-def reported(run, X, y, *arguments, **columns):
+def reported(run, X, y, *arguments, command="select", **columns):
     samples = pd.Index([f"s{nth}" for nth in range(len(X))], name="sample")
     pd.DataFrame(X, samples).add_prefix("g").T.to_csv("values.csv")
     pd.DataFrame({"group": y, **columns}, samples).to_csv("sheet.csv")
     labels = "--labels", "sheet.csv", "--label-column", "group"
-    assert run("select", "values.csv", *labels, *arguments, "--report", "a.html").status == 0
+    assert run(command, "values.csv", *labels, *arguments, "--report", "a.html").status == 0
     return Page("a.html")
 
 
@@ -115,8 +116,26 @@ def test_without_labels_it_shows_the_objective(run):
 
 def test_an_evaluation_has_accuracy_confusion_and_overlap(run):
     assert run("evaluate", *SRBCT[1:], "-m", "pearson,region", "-k", "4,8", "--report", "a.html").status == 0
-    accuracy, confusion, overlap = Page("a.html").pictures
-    assert {"pearson", "region"} <= accuracy & overlap and "EWS" in confusion
+    page = Page("a.html")
+    error, pairs, confusion, overlap = page.pictures
+    assert {"pearson", "region"} <= error & overlap and "EWS" in confusion
+    assert "balanced error (%)" in error and "first taken for second" in pairs
+    assert "class samples recall precision F1 mistaken for" in page.body and "ROC AUC" not in page.body
+
+
+def test_two_classes_of_counts_get_the_auc_and_the_accuracy_from_own_counts(run):
+    X, y = counts(m=2)
+    page = reported(run, X, np.array(["a", "b"])[y], "-k", 3, command="evaluate")
+    expected = gpusel.evaluate(X, y, k=3).to_frame().iloc[0]
+    assert f"The ROC AUC is {expected['roc_auc']:.3f}." in page.body
+    assert f"assay has, the accuracy is {expected['own_counts_accuracy']:.1%}." in page.body
+
+
+def test_a_panel_shows_its_pairs_and_says_that_they_are_no_held_out_error(run):
+    assert run(*SRBCT, "-m", "panel", "-k", 6, "--report", "a.html").status == 0
+    page = Page("a.html")
+    assert "neither is a held-out error" in page.body and "separates" in page.texts
+    assert "expected confusion left (%)" in page.pictures[0] and "EWS  |  RMS" in page.pictures[1]
 
 
 @pytest.mark.parametrize("command", ["select", "evaluate"])
