@@ -109,7 +109,7 @@ def evaluate(
         say(f"Best balanced accuracy: {method} with {count:,} genes.")
     about = {"backend": result.backend, "settings": result.settings, "best": {"method": method, "k": count}}
     if report is not None:
-        write_report(report, source, result)
+        write_report(report, source, result, **design, replicate=comparison.replicate_column)
     deliver(_table(result, table), output, about)
 
 
