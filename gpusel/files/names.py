@@ -103,8 +103,10 @@ def looks_like(names: Names, pattern: str, ignore_case: bool = True) -> Mask:
 def plain(names: Names) -> pa.Array:
     """Headings in lower case, without spaces or punctuation."""
     lower = pc.utf8_lower(texts(names))
+    characters = (lower.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
     for mark in " _.-#()":
-        lower = pc.replace_substring(lower, mark, "")
+        if mark.encode() in characters:
+            lower = pc.replace_substring(lower, mark, "")
     return lower
 
 

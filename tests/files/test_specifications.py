@@ -156,10 +156,10 @@ def test_formats_that_are_not_read_are_named(write, name, message):
 
 @pytest.mark.parametrize("name", ["counts.tsv", "per_sample"])
 def test_one_thread_means_the_callers(monkeypatch, name):
-    threads, cells = set(), parsing.Body.cells
+    threads, cells = set(), parsing.Body.spaced_cells
     monkeypatch.setattr(parsing, "BLOCK_BYTES", 8)
     monkeypatch.setattr(
-        parsing.Body, "cells", lambda *args: threads.add(threading.get_ident()) or cells(*args)
+        parsing.Body, "spaced_cells", lambda *args: threads.add(threading.get_ident()) or cells(*args)
     )
     read(CASES / name, n_threads=1)
     assert threads == {threading.get_ident()}

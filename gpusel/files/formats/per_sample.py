@@ -18,6 +18,7 @@ from gpusel.files.tables import long, parsing
 from gpusel.files.tables.layout import Layout, find_layout, with_newlines
 from gpusel.files.tables.measures import which_measure
 from gpusel.files.tables.table import Values, pick_symbols
+from gpusel.files.tables.text import first_cells
 from gpusel_kernels.threads import parallel
 
 # Each tool's files end in one of these. Where it writes both, genes come before transcripts.
@@ -57,24 +58,17 @@ def read(path: Path, request: Request) -> Dataset:
     def read_file(file: Path) -> _Sample:
         sample = _read_file(file, request)
         # Files nearly always list the same genes, and one copy of the list is enough.
-        return replace(
-            sample, genes=first.genes if np.array_equal(sample.genes, first.genes) else sample.genes, text={}
-        )
+        same = np.array_equal(sample.genes, first.genes)
+        return replace(sample, genes=first.genes if same else sample.genes, text={})
 
     read_files = [first, *parallel(read_file, files[1:], request.threads)]
     headings = [list(sample.measures) for sample in read_files]
-    own_names = (
-        len(set(map(tuple, headings))) == len(files) > 2
-    )  # featureCounts heads the counts with the sample.
     for file, heading in zip(files, headings, strict=True):
-        if len(heading) != len(headings[0]) or (
-            heading != headings[0]
-            and not own_names
-            and names.headed([*heading, *headings[0]], names.MEASURE).any()
-        ):
+        # A heading may differ from file to file if it is the sample's name, but not if it is a measure's.
+        if heading != headings[0] and names.headed([*heading, *headings[0]], names.MEASURE).any():
             raise InputError(
-                f"{files[0].name} has {names.listing(headings[0])}, but {file.name} has {names.listing(heading)}; "
-                "give files of one kind"
+                f"{files[0].name} has {names.listing(headings[0])}, but {file.name} has "
+                f"{names.listing(heading)}; give files of one kind"
             )
     column = _strand(read_files, samples) if len(headings[0]) > 1 else 0
     values = [list(sample.measures.values())[column] for sample in read_files]
@@ -172,42 +166,40 @@ def measures_of_one_sample(data: Bytes, layout: Layout) -> list[str]:
     return []
 
 
+def _body(path: Path) -> parsing.Body:
+    """The table in a sample's file. HTSeq and STAR write no header, so one is made up."""
+    data = with_newlines(contents(path))
+    if extension(path) == ".rcc":
+        data = data[data.find(b"CodeClass,", 0) : data.find(b"</Code_Summary>", 0)]
+    layout = find_layout(data)
+    top = layout.header
+    if (
+        names.is_headed(top[0], f"|{names.ANY_ID}")
+        or not names.looks_like(top[-1:], f"{parsing.NUMBER}|NA")[0]
+    ):
+        return parsing.Body(data, layout.body, len(data), layout.separator, top)
+    header = ["gene", *(f"column {i + 2}" for i in range(len(top) - 1))]
+    is_star = top[0] == "N_unmapped" and len(top) == len(_STAR)
+    return parsing.Body(data, layout.start, len(data), layout.separator, _STAR if is_star else header)
+
+
 def _read_file(path: Path, request: Request) -> _Sample:
     with reading(path):
-        data = with_newlines(contents(path))
-        if extension(path) == ".rcc":
-            data = data[data.find(b"CodeClass,", 0) : data.find(b"</Code_Summary>", 0)]
-        layout = find_layout(data)
-        header, start = layout.header, layout.body
-        if (
-            len(header) > 1
-            and names.looks_like(header[-1:], parsing.NUMBER)[0]
-            and not names.is_headed(header[0], f"|{names.ANY_ID}")
-        ):
-            start = layout.start + 3 * (data[layout.start : layout.start + 3] == b"\xef\xbb\xbf")
-            header = (
-                _STAR
-                if header[0] == "N_unmapped"
-                else ["gene", *(f"column {i + 2}" for i in range(len(header) - 1))]
-            )
-        body = parsing.Body(data, start, len(data), layout.separator, header)
-        top = parsing.tidy(body.cells(start, body.line_end(start + 4096))) if start < len(data) else []
-        numeric = names.looks_like(top, parsing.NUMBER).reshape(-1, len(header)).any(0)
+        body = _body(path)
+        header = body.header
+        numeric = names.looks_like(first_cells(body, 4096), parsing.NUMBER).reshape(-1, len(header)).any(0)
         numeric &= ~names.headed(header, f"{names.GENE_FACT}|{names.ANY_ID}") & (np.arange(len(header)) > 0)
         wanted = _measures(np.array(header, object)[numeric].tolist(), header, request)
-        values, columns, flaws = parsing.parse(
-            body, names.among(header, wanted), decimal_comma=False, threads=1
-        )
-        for error in flaws.values():
-            raise error
+        values, columns, flaws = parsing.parse(body, names.among(header, wanted), False, threads=1)
+        if flaws:
+            raise next(iter(flaws.values()))
         text = dict(zip([name for name in header if name not in wanted], columns, strict=True))
         first = "Name" if header[0] == "CodeClass" else header[0]
         genes = text.pop(column_named(request.gene_column or first, text))
         kept = ~names.looks_like(genes, names.COUNTER)
+        measures = dict(zip(wanted, values[kept].T, strict=True))
         text = {name: cells[kept] for name, cells in text.items()}
-        return _Sample(
-            genes[kept], dict(zip(wanted, values[kept].T, strict=True)), text, genes[~kept].tolist()
-        )
+        return _Sample(genes[kept], measures, text, genes[~kept].tolist())
 
 
 def _measures(numeric: list[str], header: list[str], request: Request) -> list[str]:

@@ -42,6 +42,7 @@ def labelled(data: Dataset, request: Request, choose: bool) -> Dataset:
         found = classes(columns[name])
         whole = all(isinstance(label, int) for label in found)
         y = columns[name] if whole or len(found) <= max(3, found.total() / 2) else annotations[name]
+        y = y.remove_unused_categories() if isinstance(y, pd.Categorical) else y
         notes += [_account(name, y, raw[name], data), *_check_labels(name, y, raw[name])]
     return replace(data, y=y, annotations=annotations, notes=(*notes, *joined.unmatched))
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -98,15 +99,18 @@ def find_layout(data: Bytes, start: int = 0) -> Layout:
     if "\0" in rows[0]:
         raise InputError("it is not UTF-8 text, nor a format that gpusel reads; save it as CSV UTF-8")
     separator, width = _shape(rows[len(rows) // 2 :])
-    cells = [[cell.strip() for cell in split(line, separator)] for *_, line in head]
     comments = [line.startswith(("#", "!")) for *_, line in head] + [False]
+
+    def cells(i: int) -> list[str]:
+        return [cell.strip() for cell in split(head[i][2], separator)] if i < len(head) else []
+
     for i, (begin, end, _) in enumerate(head):
-        rest = (row for row, comment in zip(cells[i + 1 :], comments[i + 1 :], strict=False) if not comment)
-        below, next_below = next(rest, []), next(rest, [])
-        if comments[i] and not _heads_table(cells[i], below, next_below, last=not comments[i + 1]):
+        first, second, *_ = [j for j in range(i + 1, len(head)) if not comments[j]] + [len(head)] * 2
+        row, below = cells(i), cells(first)
+        if comments[i] and not _heads_table(row, below, cells(second), last=not comments[i + 1]):
             continue
-        if not _is_title(cells[i], below) and (header := _as_header(cells[i], below, width)):
-            return Layout(separator, header, begin, end)
+        if not _is_title(row, below) and (header := _as_header(row, below, width)):
+            return Layout(separator, header, begin + 3 * (data[begin : begin + 3] == BOM_UTF8), end)
     raise InputError(f"no line names its {width:,} columns; add a header row")
 
 

@@ -19,7 +19,7 @@ from gpusel.files.tables.layout import is_filler, records
 from gpusel_kernels.threads import parallel
 
 Positions = NDArray[np.intp]
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 19  # The arrays made from a larger block no longer fit in the cache.
 MISSING = ["", "NA", "N/A", "#N/A", "NaN", "NULL", "null", "Null", "na", "n/a", "nan", "<NA>", "?", "-", "."]
 NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)"
 
@@ -43,7 +43,9 @@ class Body:
         edges = [self.start]
         while edges[-1] < self.end:
             edges.append(self.line_end(edges[-1] + BLOCK_BYTES))
-        return list(pairwise(edges))
+        # The last line is a block of its own, as it is often blank or lacks its newline.
+        last = self.data.rfind(b"\n", self.start, self.end - 1) + 1
+        return list(pairwise(sorted({*edges, max(last, self.start)})))
 
     def count_lines(self, block: tuple[int, int]) -> int:
         start, end = block
@@ -51,23 +53,37 @@ class Body:
 
     def cells(self, start: int, end: int) -> pa.Array:
         """The cells of these lines, row by row."""
-        block = np.frombuffer(self.data, np.uint8, end - start, start)
-        offsets = np.r_[0, np.flatnonzero(block[:-1] == 10) + 1, len(block)].astype(np.int32)
-        lines = pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(block))
+        cells, step = self.spaced_cells(start, end)
+        return cells.take(np.arange(0, len(cells), step))
+
+    def spaced_cells(self, start: int, end: int) -> tuple[pa.Array, int]:
+        """An array in which every `step`-th item is a cell of these lines, and that step.
+
+        Where the lines are regular, the array is the file's own bytes, and the items between the cells are
+        the separators. That spares the copy which splitting would make.
+        """
+        block, width = np.frombuffer(self.data, np.uint8, end - start, start), len(self.header)
         if block.max(initial=0) > 127:
             self.data[start:end].decode()  # This raises if the text is not UTF-8.
-        rows = pc.split_pattern(pc.ascii_rtrim(lines, "\r\n"), self.separator)
-        # A block is regular if each line has the header's cells and is neither blank nor a comment.
-        filled = pc.binary_length(pc.ascii_ltrim(lines, self.separator + ' "\r\n')).to_numpy()
-        regular = (
-            (np.diff(rows.offsets) == len(self.header)) & (filled > 0) & (block[offsets[:-1]] != ord("#"))
-        )
-        if not regular.all() or self.separator == " ":
-            return self._irregular_cells(start, end)
-        return rows.values
+        breaks = block == ord("\n")
+        ends = np.flatnonzero(breaks | (block == ord(self.separator)))
+        line_ends = ends[width - 1 :: width]
+        whole_rows = len(ends) == width * np.count_nonzero(breaks) and breaks[-1] and breaks[line_ends].all()
+        if whole_rows and self.separator != " ":
+            offsets = np.zeros(2 * len(ends) + 1, np.int32)
+            offsets[1::2], offsets[2::2] = ends, ends + 1
+            starts = offsets[:: 2 * width].copy()
+            lines = pa.StringArray.from_buffers(len(line_ends), pa.py_buffer(starts), pa.py_buffer(block))
+            filled = pc.binary_length(pc.ascii_ltrim(lines, self.separator + ' "\r\n')).to_numpy()
+            if filled.all() and (block[starts[:-1]] != ord("#")).all():
+                offsets[2 * width - 1 :: 2 * width] -= block[line_ends - 1] == ord("\r")
+                return pa.StringArray.from_buffers(
+                    2 * len(ends), pa.py_buffer(offsets), pa.py_buffer(block)
+                ), 2
+        return self._irregular_cells(start, end), 1
 
     def _irregular_cells(self, start: int, end: int) -> pa.Array:
-        """The same, for lines with quoted separators, blanks or comments among them."""
+        """The cells of lines with quoted separators, blanks or comments among them."""
         width = len(self.header)
         cells: list[str] = []
         for number, row in records(self.data[start:end].decode(), self.separator, width):
@@ -94,43 +110,44 @@ def tidy(cells: pa.Array) -> pa.Array:
     return pc.if_else(quoted, pc.utf8_trim_whitespace(inner), cells)
 
 
-def _cast(cells: pa.Array, present: Mask) -> NDArray[np.float64]:
-    """The cells as numbers, and NaN where not `present`."""
+def _cast(cells: pa.Array, step: int, present: Mask) -> NDArray[np.float64]:
+    """Every `step`-th item as a number, and NaN where not `present`."""
     _, offsets, characters = cells.buffers()
-    validity = pa.py_buffer(np.packbits(present, bitorder="little"))
-    masked = pa.StringArray.from_buffers(len(cells), offsets, characters, validity)
-    return masked.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    valid = np.zeros(len(cells), bool)
+    valid[::step] = present
+    validity = pa.py_buffer(np.packbits(valid, bitorder="little"))
+    numbers = pa.StringArray.from_buffers(len(cells), offsets, characters, validity).cast(pa.float64())
+    return np.where(present, np.frombuffer(numbers.buffers()[1], np.float64, len(cells))[::step], np.nan)
 
 
 def _numbers(
-    cells: pa.Array, width: int, numeric: Mask, decimal_comma: bool
+    cells: pa.Array, step: int, numeric: Mask, decimal_comma: bool
 ) -> tuple[NDArray[np.float64], Positions]:
-    """The cells as a matrix with NaN in the text columns, and where the words among the numbers are."""
-    no_words = np.empty(0, np.intp)
-    wanted = np.tile(numeric, len(cells) // width)
-    spelt = cells
-    if decimal_comma:  # The two marks are swapped, so that a number with a point becomes an error.
-        _, offsets, characters = cells.buffers()
-        swapped = (characters.to_pybytes() if characters else b"").translate(bytes.maketrans(b",.", b".,"))
-        spelt = pa.StringArray.from_buffers(len(cells), offsets, pa.py_buffer(swapped))
-    # A cast is slow to fail, so it is tried on raw cells only if each ends in a digit, as numbers do.
-    ends = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
-    wanted &= ends[1:] > ends[:-1]
+    """What `spaced_cells` gave as a matrix with NaN in the text columns, and which cells are stray words."""
+    width, no_words = len(numeric), np.empty(0, np.intp)
+    _, offsets, characters = cells.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(cells) + 1)
+    ends = bounds[1::step]
+    wanted = np.tile(numeric, len(ends) // width) & (ends > bounds[:-1:step])
     if not wanted.any():
-        return np.full((len(cells) // width, width), np.nan), no_words
-    last = np.frombuffer(cells.buffers()[2], np.uint8).take(ends[1:] - 1)
+        return np.full((len(ends) // width, width), np.nan), no_words
+    # A cast is slow to fail, so it is tried on raw cells only if each ends in a digit, as numbers do.
+    last = np.frombuffer(characters, np.uint8).take(ends - 1)
     odd = np.flatnonzero(wanted & (last - np.uint8(ord("0")) > 9))
-    missing = names.among(tidy(cells.take(odd)), MISSING)
+    missing = names.among(tidy(cells.take(step * odd)), MISSING) if len(odd) else np.zeros(0, bool)
     wanted[odd[missing]] = False
-    first = np.flatnonzero(wanted[:width])[-1:]
-    if missing.all() and names.looks_like(spelt.take(first), NUMBER).all():
+    if decimal_comma:  # The two marks are swapped, so that a number with a point becomes an error.
+        swapped = characters.to_pybytes().translate(bytes.maketrans(b",.", b".,"))
+        cells = pa.StringArray.from_buffers(len(cells), offsets, pa.py_buffer(swapped))
+    probe = cells.take(step * np.flatnonzero(wanted[:width])[-1:])
+    if missing.all() and names.looks_like(probe, NUMBER).all():
         try:
-            return _cast(spelt, wanted).reshape(-1, width), no_words
+            return _cast(cells, step, wanted).reshape(-1, width), no_words
         except pa.ArrowInvalid:
             pass
-    spelt = pc.replace_substring(tidy(spelt), "\N{MINUS SIGN}", "-")
+    spelt = pc.replace_substring(tidy(cells.take(np.arange(0, len(cells), step))), "\N{MINUS SIGN}", "-")
     words = wanted & ~names.looks_like(spelt, NUMBER)
-    return _cast(spelt, wanted & ~words).reshape(-1, width), np.flatnonzero(words)
+    return _cast(spelt, 1, wanted & ~words).reshape(-1, width), np.flatnonzero(words)
 
 
 def not_a_number(cell: str, row: object, column: object) -> InputError:
@@ -160,14 +177,18 @@ def parse(
     values = np.empty((firsts[-1] + 1, int(numeric.sum())))
 
     def convert(i: int) -> tuple[int, pa.Array, dict[str, InputError]]:
-        cells = body.cells(*blocks[i])
-        matrix, words = _numbers(cells, width, numeric, decimal_comma)
+        cells, step = body.spaced_cells(*blocks[i])
+        matrix, words = _numbers(cells, step, numeric, decimal_comma)
         values[firsts[i] : firsts[i] + len(matrix)] = matrix[:, kept]
         flaws = {}
         for word in np.sort(words[np.unique(words % width, return_index=True)[1]]).tolist():
-            name, row = body.header[word % width], cells[word - word % width].as_py()
-            flaws[name] = not_a_number(cells[word].as_py(), row, name or word % width + 1)
-        return len(matrix), cells.take((np.arange(len(matrix))[:, None] * width + others).ravel()), flaws
+            name, row = body.header[word % width], cells[step * (word - word % width)].as_py()
+            flaws[name] = not_a_number(cells[step * word].as_py(), row, name or word % width + 1)
+        return (
+            len(matrix),
+            cells.take(step * (np.arange(len(matrix))[:, None] * width + others).ravel()),
+            flaws,
+        )
 
     done = parallel(convert, range(len(blocks)), threads)
     total = 0

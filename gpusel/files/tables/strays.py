@@ -17,7 +17,8 @@ from gpusel.files.tables.margins import may_describe_samples, near_edge, vouched
 from gpusel.files.tables.table import Values
 
 _MOST = 60  # More names than this of one sort are part of the data, however odd they are.
-ROWS = 50  # The kind of a column's values is judged from this many rows.
+# The kind of a column's values is judged from this many rows, or from fewer if they hold more cells than this.
+ROWS, _CELLS = 50, 1 << 20
 _WORDS = (
     "age|rin|rep|bmi|psa|tmb|pmi|ldh|msi|kps|ecog|gleason|weight|height|purity|ploidy|survival|survived"
     "|months?|days?|years?|weeks?|hours?|time|event|dead|death|alive|relapse|recurrence|censor(ed)?|follow.?up"
@@ -38,20 +39,19 @@ def _few(odd: Mask, share: float) -> Mask:
 
 def _unlike_in_kind(columns: Texts, values: Values) -> Mask:
     """Fractions or negatives among counts, codes among counts, and whole numbers among fractions."""
-    head = values[:ROWS]
+    head = values[: min(ROWS, max(16, _CELLS // values.shape[1]))]
     if len(head) < 4:
         return np.zeros(len(columns), bool)
-    head = np.nan_to_num(head)
     uncountable = ((head > np.floor(head)) | (head < 0)).mean(0)
     # A rare gene has only small whole values on most scales, so it says nothing about the scale.
-    small, common = head.max(0) <= 4, (head > 0).mean(0) > 0.3
-    whole = (uncountable == 0) & (head != head[0]).any(0)
-    edge = near_edge(len(columns))
+    small, common = ~(head > 4).any(0), (head > 0).mean(0) > 0.3
+    whole = (uncountable == 0) & (np.fmax.reduce(head) > np.fmin.reduce(head))
+    edge, positive = near_edge(len(columns)), ~(head <= 0).any(0)
     if 4 * (uncountable > 0).sum() <= (~small).sum() + 1:
-        coded = whole & common & small & ((head > 0).all(0) | (head <= 1).all(0))  # 1, 2, 3 or 0, 1
+        coded = whole & common & small & (positive | ~(head > 1).any(0))  # Codes are 1, 2, 3 or 0, 1.
         odd = (uncountable > 0.25) | (coded & edge & (small.sum() <= 3))
     else:
-        odd = whole & common & (edge | (head > 0).all(0)) & (whole.sum() <= 5)
+        odd = whole & common & (edge | positive) & (whole.sum() <= 5)
     if odd.any():  # A name with a number in it, made as others are, vouches for its values.
         shapes = names.texts(columns)
         for pattern, mark in (("[A-Z]+", "A"), ("[a-z]+", "a"), (r"\d+", "0")):

@@ -38,12 +38,11 @@ def parse_table(
     layout = layout or find_layout(data, start)
     body = Body(data, layout.body, len(data) if end is None else end, layout.separator, layout.header)
     body, by_column = _take_label_rows(body, request, label_rows)
-    head = _head(body)
+    head = first_cells(body, HEAD_BYTES)
     has_header = id_columns > 0 or _is_header(body.header, head, request)
     if not has_header:
-        first = layout.start + 3 * (data[layout.start : layout.start + 3] == b"\xef\xbb\xbf")
-        body = replace(body, start=first, header=[""] * len(body.header))
-        head = _head(body)
+        body = replace(body, start=layout.start, header=[""] * len(body.header))
+        head = first_cells(body, HEAD_BYTES)
     header, width = np.array(body.header, object), len(body.header)
     absent = names.among(head, MISSING).reshape(-1, width)
     numbers = names.looks_like(head, _ANY_NUMBER).reshape(-1, width) & ~absent
@@ -115,9 +114,9 @@ def numbers_as_text(text: list[tuple[str, Texts]], ids: int, request: Request) -
     return flaws
 
 
-def _head(body: Body) -> pa.Array:
-    """The cells of the first rows."""
-    end = body.line_end(body.line_end(body.start + HEAD_BYTES))
+def first_cells(body: Body, size: int) -> pa.Array:
+    """The cells of the rows in the first `size` bytes, and of one more."""
+    end = body.line_end(body.line_end(body.start + size))
     if end <= body.start or not len(head := body.cells(body.start, end)):
         raise InputError("it has no rows of values below its header; give an expression table")
     return parsing.tidy(head)
