@@ -83,6 +83,8 @@ class Job(ABC):
     """GENES if a tile must hold every value of its genes, SAMPLES for the mirror of that."""
     scratch = 0
     """Bytes of working memory that `add` takes for each stored value of a tile."""
+    takes_strided = False
+    """Whether, on the host, `add` also takes accumulators that are some columns of wider ones."""
 
     @abstractmethod
     def outputs(self) -> dict[str, Output]: ...
@@ -144,7 +146,8 @@ class Partial:
 
     def add(self, job: Job, tile: Tile, backend: Backend) -> None:
         out = {name: self._part(name, tile.window) for name in self.outputs}
-        strided = [name for name, part in out.items() if not part.flags.c_contiguous]
+        direct = job.takes_strided and backend.xp is np
+        strided = [name for name, part in out.items() if not (direct or part.flags.c_contiguous)]
         out.update({name: self.outputs[name].start(backend.xp, tile.window) for name in strided})
         job.add(tile, out, backend)
         for name in strided:
