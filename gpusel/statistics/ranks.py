@@ -28,6 +28,7 @@ class RankJob(Job):
     scratch: int = 0
     label = "Ranking"
     whole = GENES
+    takes_strided = True  # With thousands of classes, copying each tile's sums would be a long serial step.
 
     @classmethod
     def on(cls, view: View, groups: Groups, reference: int | None = None) -> "RankJob":

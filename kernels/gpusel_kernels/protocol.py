@@ -104,7 +104,8 @@ class Kernels(Protocol):
     ) -> None:
         """Rank whole genes, at most `RANK_GENES`. A sparse block is stored by gene or comes from `cut`.
 
-        With a `reference` class, each other class is ranked among its own samples and that class's.
+        With a `reference` class, each other class is ranked among its own samples and that class's. On the
+        host, the accumulators may be some columns of wider tables.
         """
 
     def pair_margins(self, block: Block, cells: Groups, weights: Array) -> Array:

@@ -320,6 +320,8 @@ def test_the_defaults_follow_scanpys_preset(monkeypatch):
 @pytest.mark.skipif(not hasattr(sc, "Preset"), reason="needs scanpy 1.13")
 @pytest.mark.parametrize("method", TESTS)
 def test_it_matches_scanpy_under_its_preset(method):
+    for needed_by_the_preset in "hv_anndata", "igraph", "illico", "skmisc":
+        pytest.importorskip(needed_by_the_preset)
     with sc.settings.override(preset=sc.Preset.ScanpyV2Preview):
         assert_same(cells(), method=method)
 
@@ -346,7 +348,9 @@ def test_scanpys_own_default_is_not_taken_for_a_setting():
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
-@pytest.mark.parametrize("arguments", [{}, {"groups": ["c2", "c1", "B cell"], "mask_var": "some", "C": 0.1}])
+@pytest.mark.parametrize(
+    "arguments", [{}, {"groups": ["c2", "c1", "B cell"], "mask_var": "some", "fit_intercept": False}]
+)
 def test_logreg_matches_scanpy(backend, container, arguments):
     adata, options = cells(container), {"method": "logreg", "max_iter": 1000, "tol": 1e-10, **arguments}
     ours, theirs = (

@@ -5,7 +5,7 @@ import numpy as np
 from gpusel_kernels.arrays import Array, aligned_zeros, comparison_type, flatten
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.cpu.compile import frozen, index, inline, kernel
-from gpusel_kernels.cpu.ranks import _read_dense, _sort_classes
+from gpusel_kernels.cpu.ranks import read_dense, sort_classes
 from gpusel_kernels.cpu.simd import load, store
 from gpusel_kernels.cpu.sort import BITS, BUCKETS, POSITION, ZERO
 from gpusel_kernels.groups import Groups
@@ -26,7 +26,7 @@ def pair_margins(block: Block, cells: Groups, weights: Array) -> Array:
         x, row_step, step = flatten(block)
         values, rows = np.empty((n_genes, cells.size), dtype=real), cells.rows
         bounds = np.arange(n_genes + 1) * cells.size
-        _read_dense(frozen(x), rows * row_step, step, 0, values)
+        read_dense(frozen(x), rows * row_step, step, 0, values)
     # The rows of the table are laid out in `_sweep`.
     table = aligned_zeros((n_classes + 4, _LANES), np.int32 if cells.sizes.max() ** 2 < 2**31 else np.int64)
     table[-1, 0] = 1
@@ -57,7 +57,7 @@ def _margins(
     ends, latest, counts = np.empty_like(firsts), np.empty_like(firsts), np.empty((2, len(sizes)), np.int64)
     for gene in range(len(out)):
         start, stop = bounds[gene], bounds[gene + 1]
-        line = _sort_classes(values[start:stop], rows[0 if dense else start :], codes, keys, spare, buckets)
+        line = sort_classes(values[start:stop], rows[0 if dense else start :], codes, keys, spare, buckets)
         # The values are dealt out to their batches in rising order. A step is twice the value's class, plus 1
         # if it ties with the one before. `counts` has each cell's negative values and its positive ones.
         counts[:], before = 0, -1

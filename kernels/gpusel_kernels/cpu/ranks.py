@@ -4,6 +4,8 @@ A value's place is counted among the *yardstick*: all samples, or those of the r
 is then, up to a constant, the yardstick values before its run of ties plus those up to the end of that run.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 
 from gpusel_kernels.arrays import Array, comparison_type, flatten
@@ -19,6 +21,8 @@ _DENSE_PIECE = 2**17
 """The values of a dense block that are copied out at a time, so that they stay in the cache."""
 _SPARSE_PIECE = 2**20
 """The stored values for one call of the kernel. Fewer would keep many threads waiting for the GIL."""
+_Tables: TypeAlias = tuple[Array, int, Array, int]
+"""The flat memory of `ranks` and the step from one class to the next, and the same for `ties`."""
 
 
 def rank_sums(
@@ -26,7 +30,9 @@ def rank_sums(
 ) -> None:
     real, n_genes = comparison_type(block.dtype), block.shape[1]
     codes, sizes = frozen(groups.codes), frozen(groups.sizes.astype(np.int64))
-    common = codes, sizes, -1 if reference is None else reference, out.ranks, out.ties.reshape(-1, n_genes)
+    # The accumulators may be columns of wider tables, so the kernel gets their memory and their row steps.
+    tables = (*flatten(out.ranks)[:2], *flatten(np.atleast_2d(out.ties))[:2])
+    common = codes, sizes, -1 if reference is None else reference, tables
     if isinstance(block, Sparse):
         indptr = block.indptr.astype(np.int64, copy=False)
 
@@ -48,7 +54,7 @@ def rank_sums(
 
     def run_dense(genes: slice) -> None:
         values = np.empty((genes.stop - genes.start, n_rows), dtype=real)
-        _read_dense(frozen(x), offsets, step, genes.start, values)
+        read_dense(frozen(x), offsets, step, genes.start, values)
         _rank(frozen(values.ravel()), rows, np.arange(len(values) + 1) * n_rows, True, genes.start, *common)
 
     width = max(_DENSE_PIECE // n_rows, min(32, 32 * _DENSE_PIECE // n_rows))
@@ -56,7 +62,7 @@ def rank_sums(
 
 
 @kernel
-def _read_dense(x: Array, offsets: Array, step: int, first: int, values: Array) -> None:
+def read_dense(x: Array, offsets: Array, step: int, first: int, values: Array) -> None:
     """Copy genes from `first` on into `values` (genes, samples). `offsets` locates each sample in `x`."""
     for top in range(0, len(offsets), 32):
         for gene in range(len(values)):
@@ -76,8 +82,7 @@ def _rank(
     codes: Array,
     sizes: Array,
     reference: int,
-    ranks: Array,
-    ties: Array,
+    tables: _Tables,
 ) -> None:
     """Rank the genes from `first` on, whose values lie between `bounds`.
 
@@ -95,15 +100,15 @@ def _rank(
     for gene in range(len(bounds) - 1):
         start, stop = bounds[gene], bounds[gene + 1]
         samples = rows[0 if dense else start :]
-        line = _sort_classes(values[start:stop], samples, codes, keys, spare, buckets)
+        line = sort_classes(values[start:stop], samples, codes, keys, spare, buckets)
         if reference < 0:
-            _among_all(line, n_rows, spare, totals, first + gene, ranks, ties)
+            _among_all(line, n_rows, spare, totals[: len(sizes)], first + gene, tables)
         else:
-            _against(line, sizes, reference, spare, totals, tied, first + gene, ranks, ties)
+            _against(line, sizes, reference, spare, totals, tied, first + gene, tables)
 
 
 @inline
-def _sort_classes(
+def sort_classes(
     values: Array, rows: Array, codes: Array, keys: Array, spare: Array, buckets: Array
 ) -> Array:
     """The sorted keys of the non-zero values of the samples that take part, with classes as payloads."""
@@ -123,10 +128,9 @@ def _sort_classes(
 
 
 @inline
-def _among_all(
-    line: Array, n_rows: int, starts: Array, totals: Array, gene: int, ranks: Array, ties: Array
-) -> None:
+def _among_all(line: Array, n_rows: int, starts: Array, totals: Array, gene: int, tables: _Tables) -> None:
     """Write one gene's results. No loop branches on the values, as runs of ties end unpredictably."""
+    ranks, step, ties, _ = tables
     n, n_runs, previous = len(line), 0, -1
     for i in range(n):
         starts[index(n_runs)] = i
@@ -137,8 +141,8 @@ def _among_all(
     tied = _tie_term(zeros)
     for run in range(n_runs if n_runs < n else 0):
         tied += _tie_term(starts[index(run + 1)] - starts[run])
-    ties[0, gene] += tied
-    for code in range(len(ranks)):
+    ties[gene] += tied
+    for code in range(len(totals)):
         totals[code] = 0
     run, previous = -1, -1
     for start, stop, sign in (0, negatives, -1), (negatives, n, 1):
@@ -148,8 +152,8 @@ def _among_all(
             run += key > previous
             previous = key | POSITION
             totals[index(key & POSITION)] += starts[index(run)] + starts[index(run + 1)] + from_zero
-    for code in range(len(ranks)):
-        ranks[code, gene] += totals[code]
+    for code in range(len(totals)):
+        ranks[code * step + gene] += totals[code]
 
 
 @inline
@@ -161,14 +165,14 @@ def _against(
     totals: Array,
     tied: Array,
     gene: int,
-    ranks: Array,
-    ties: Array,
+    tables: _Tables,
 ) -> None:
     """Write one gene's results against the reference.
 
     `before` gets the number of reference values before each run. `totals` has three numbers for each class: its
     doubled ranks, its non-zero values, and its latest run (in the upper half) with its values in that run.
     """
+    ranks, step, ties, ties_step = tables
     n, n_runs, previous, seen, negatives = len(line), 0, -1, 0, 0
     for i in range(n):
         key = line[i]
@@ -199,8 +203,8 @@ def _against(
     for code in range(len(sizes)):
         if code != reference:
             own_zeros = sizes[code] - totals[3 * code + 1]
-            ranks[code, gene] += totals[3 * code] + 2 * negatives * own_zeros - sizes[code] * seen
-            ties[code, gene] += own_ties + 3 * tied[code] + _tie_term(zeros + own_zeros)
+            ranks[code * step + gene] += totals[3 * code] + 2 * negatives * own_zeros - sizes[code] * seen
+            ties[code * ties_step + gene] += own_ties + 3 * tied[code] + _tie_term(zeros + own_zeros)
 
 
 @inline

@@ -3,11 +3,11 @@
 import numpy as np
 
 from gpusel_kernels.arrays import Array
-from gpusel_kernels.blocks import Block, Sparse
+from gpusel_kernels.blocks import Block
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.keys import CLASS_BITS, GENE_SHIFT, ZERO
 from gpusel_kernels.numpy.pieces import PIECE
-from gpusel_kernels.numpy.ranks import _pack
+from gpusel_kernels.numpy.ranks import sorted_keys
 from gpusel_kernels.pairs import margins_from_wins
 from gpusel_kernels.threads import spans
 
@@ -16,7 +16,7 @@ def pair_margins(block: Block, cells: Groups, weights: Array) -> Array:
     from scipy.sparse import coo_array
 
     n_genes, (n_batches, n_classes, _) = block.shape[1], weights.shape
-    keys = _sorted_keys(block, cells)
+    keys = sorted_keys(block, cells)
     signs = np.sign((keys >> CLASS_BITS & 0xFFFFFFFF) - ZERO)
     keys, signs = keys[signs != 0], signs[signs != 0]
     slots = (keys >> GENE_SHIFT) * cells.n_classes + (keys & 2**CLASS_BITS - 1)
@@ -41,14 +41,3 @@ def pair_margins(block: Block, cells: Groups, weights: Array) -> Array:
     earlier = np.cumsum(by_segment, axis=0) - by_segment
     wins -= (by_segment[:, :, None] * earlier[:, None, :]).reshape(wins.shape)
     return margins_from_wins(wins, stored.reshape(n_genes, -1), signs, cells, weights)
-
-
-def _sorted_keys(block: Block, groups: Groups) -> Array:
-    if isinstance(block, Sparse):
-        rows, columns = block.coordinates()
-        kept = groups.codes[rows] >= 0
-        keys = _pack(block.data[kept], columns[kept], groups.codes[rows[kept]])
-    else:
-        keys = _pack(block[groups.rows], np.arange(block.shape[1]), groups.codes[groups.rows, None])
-    keys.sort()
-    return keys

@@ -25,15 +25,8 @@ def rank_sums(
     block: Block, groups: Groups, out: RankSums, threads: int, reference: int | None = None
 ) -> None:
     def run(genes: slice) -> None:
-        if isinstance(block, Sparse):
-            piece = block.lines(genes.start, genes.stop)
-            rows, columns = piece.coordinates()
-            kept = groups.codes[rows] >= 0
-            keys = _pack(piece.data[kept], columns[kept], groups.codes[rows[kept]])
-        else:
-            columns = np.arange(genes.stop - genes.start)
-            keys = _pack(block[groups.rows, genes], columns, groups.codes[groups.rows, None])
-        keys.sort()
+        piece = block.lines(genes.start, genes.stop) if isinstance(block, Sparse) else block[:, genes]
+        keys = sorted_keys(piece, groups)
         if reference is None:
             _add_runs(keys, groups.size, out.ranks[:, genes], out.ties[genes])
         else:
@@ -45,6 +38,18 @@ def rank_sums(
         parallel(run, line_spans(block, PIECE), threads)
     else:
         parallel(run, gene_spans(block.shape[1], groups.size, threads), threads)
+
+
+def sorted_keys(block: Block, groups: Groups) -> Array:
+    """A key for each stored value of the samples that take part, in order of gene, value and class."""
+    if isinstance(block, Sparse):
+        rows, columns = block.coordinates()
+        kept = groups.codes[rows] >= 0
+        keys = _pack(block.data[kept], columns[kept], groups.codes[rows[kept]])
+    else:
+        keys = _pack(block[groups.rows], np.arange(block.shape[1]), groups.codes[groups.rows, None])
+    keys.sort()
+    return keys
 
 
 def _pack(values: Array, genes: Array, codes: Array) -> Array:
