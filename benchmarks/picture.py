@@ -3,7 +3,6 @@
 from io import BytesIO
 from pathlib import Path
 
-import numpy as np
 import scanpy as sc
 from matplotlib.figure import Figure
 from PIL import Image
@@ -22,7 +21,7 @@ def main() -> None:
     left.set_title(f"A panel of {len(panel)} genes for {len(cells.classes)} types of blood cell", fontsize=10)
     left.set_xlabel("")
 
-    tumours = gpusel.select(gpusel.example("srbct"), log_base=np.e)  # The values are natural logarithms.
+    tumours = gpusel.select(gpusel.example("srbct"))
     plot.volcano(tumours, "EWS", ax=right)
     right.set_title("Ewing's sarcoma vs three other tumours", fontsize=10)
 

@@ -28,6 +28,9 @@ NORMALISED = {
     "counts": BULK,
     "shallow cells": CELLS,
     "no zero left": FILTERED,
+    "no zero, and genes of one level": RNG.poisson(np.full((12, 40), 50) * (1 + 2 * Y[:, None])).astype(
+        float
+    ),
     "blanks for zeros": np.where(BULK, BULK, np.nan),
     "cells with blanks for zeros": np.where(CELLS, CELLS, np.nan),
     "one fraction": with_value(BULK, 0.5),

@@ -32,7 +32,7 @@ def say_preparation(settings: Mapping[str, Any]) -> None:
 def say_selection(picked: Selection) -> None:
     """Whether anything is significant comes first, as a list of noise looks like any other."""
     settings, count = picked.settings, picked.n_significant
-    if count is not None and not count and np.isnan(picked.all_genes()["p_value"]).any():
+    if set(picked.significant_by_class.values()) == {None}:
         say("No gene can be called significant: there are too few replicates for a test.")
     elif count is not None and not count:
         say(

@@ -37,6 +37,8 @@ class Dataset:
     annotations : dict of str to ndarray of shape (n_samples,)
         Every per-sample column of the file and the sample sheet, in the order of the rows of `X`.
         A column of numbers is numeric, with NaN where it is blank.
+    log_base : float or None
+        The base, if the file says that its values are logarithms.
     """
 
     X: Any
@@ -47,6 +49,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     train: NDArray[np.bool_] | None = None
     annotations: dict[str, Column] = field(default_factory=dict)
+    log_base: float | None = None
 
     def __repr__(self) -> str:
         samples, genes = self.X.shape

@@ -15,7 +15,7 @@ def example(name: str = "srbct") -> Dataset:
     Parameters
     ----------
     name : {"srbct"}
-        Small round blue cell tumours (Khan et al. 2001): log ratios of 2,308 genes in four classes.
+        Small round blue cell tumours (Khan et al. 2001): natural log ratios of 2,308 genes in four classes.
         ``train`` marks the study's 63 training samples; the other 20 are its test samples.
 
     Returns
@@ -32,4 +32,4 @@ def example(name: str = "srbct") -> Dataset:
     with np.load(FOLDER / "srbct.npz") as stored:
         # Each distinct value is stored once, which keeps float64 in little more than half the space.
         X = stored["values"][stored["codes"]]
-        return Dataset(X, genes=stored["genes"], y=stored["y"], train=stored["train"])
+        return Dataset(X, genes=stored["genes"], y=stored["y"], train=stored["train"], log_base=np.e)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from numbers import Real
 from typing import NoReturn
 
@@ -129,15 +130,19 @@ def _surveyed(
         low, high = np.where(low <= high, low, 0), np.where(low <= high, high, 0)
         means = np.where(missing > 0, (low + high) / 2, means)
         nonzero = np.where(missing > 0, groups.size - (low == 0), nonzero)
-    scale = judge(low, high, means, 1 - nonzero.mean() / groups.size, bool(gaps))
+
+    @cache
+    def surveyed() -> Samples:
+        return samples or Samples.of(raw.reduce(SampleTotalsJob()))
+
+    zeros = 1 - nonzero.mean() / groups.size
+    scale = judge(low, high, means, zeros, bool(gaps), lambda: surveyed().total[groups.rows])
     if how.log_base is not None and scale == "linear" and high.max() <= LARGEST_LOG:
         scale = "logarithms"
     normalize = auto and scale == "abundances"
-    if auto and samples is None and (normalize or high.max() > LARGEST_LOG):
-        samples = Samples.of(raw.reduce(SampleTotalsJob()))
-    if auto and samples is not None:
-        require_one_scale(samples, groups.rows, raw.matrix)
-    return raw, found, Survey(scale, samples if normalize else None)
+    if auto and (samples or normalize or high.max() > LARGEST_LOG):
+        require_one_scale(surveyed(), groups.rows, raw.matrix)
+    return raw, found, Survey(scale, surveyed() if normalize else None)
 
 
 def normalized(view: View, totals: Floats, target: float) -> View:

@@ -1,5 +1,6 @@
 """Telling what kind of values a matrix holds. docs/methods.md has the rules and their reasons."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -18,6 +19,7 @@ Scale: TypeAlias = Literal["abundances", "linear", "logarithms"]
 
 LARGEST_LOG = 50
 """No logarithm of an abundance comes near this, so a larger value is not one."""
+_LEAST_FOR_DEPTH = 20
 _LEAST_GENES = 50
 """With fewer genes, a sample's extremes say too little about its scale."""
 
@@ -49,11 +51,14 @@ def looks_like_counts(values: Array | None) -> bool:
     return values is not None and bool(((values >= 0) & (values == np.floor(values))).all())
 
 
-def judge(low: Floats, high: Floats, means: Floats, zeros: float, has_gaps: bool) -> Scale:
+def judge(
+    low: Floats, high: Floats, means: Floats, zeros: float, has_gaps: bool, totals: Callable[[], Floats]
+) -> Scale:
     """The scale, from each gene's least, greatest and mean value, and the share of all values that are 0.
 
     Whole numbers are looked for among the genes' greatest values above 2. That passes over flags and
-    genotypes, and over `log2(count + 1)` of sparse counts, most of whose values are 1 or 2.
+    genotypes, and over `log2(count + 1)` of sparse counts, most of whose values are 1 or 2. `totals` gives the
+    samples' totals, which may take a pass, so it is called only where nothing else decides.
     """
     top, peaks = max(high.max(), -low.min()), high[high > 2]
     large = top > LARGEST_LOG
@@ -72,7 +77,11 @@ def judge(low: Floats, high: Floats, means: Floats, zeros: float, has_gaps: bool
     least, rare, typical, common, most = np.quantile(means[means > 0], [0, 0.01, 0.5, 0.99, 1])
     per_million = 0.9e6 < means.sum() < 1.001e6
     wide = most >= 10 * least if whole else common >= 200 * rare or most >= 60 * typical
-    return "abundances" if wide or per_million else "linear"
+    if wide or per_million:
+        return "abundances"
+    # Whole numbers on a narrow range are counts if the samples' totals differ as depths do.
+    deep = whole and len(high) >= _LEAST_FOR_DEPTH and (depths := totals()).std() > 0.15 * depths.mean()
+    return "abundances" if deep else "linear"
 
 
 def require_one_scale(samples: Samples, rows: Positions, matrix: Matrix) -> None:

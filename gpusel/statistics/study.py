@@ -91,6 +91,8 @@ class Study:
         how, resources, which = (_grouped(kind, options) for kind in (Preparation, Resources, _Matrix))
         if is_a(X, "anndata", "AnnData") and "log1p" in X.uns and how.log_base is None:
             how = replace(how, log_base=float(X.uns["log1p"].get("base") or np.e))
+        elif isinstance(X, Dataset) and how.log_base is None:
+            how = replace(how, log_base=X.log_base)
         named = [name for name in (batch, *also) if isinstance(name, str)]
         if is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame"):
             named += [name for name in named_columns(covariates) if name in X.columns]

@@ -106,6 +106,14 @@ def test_cells_are_taken_for_natural_logarithms_unless_anndata_says_otherwise():
     assert gpusel.select(adata, y).settings["log_base"] == 2
 
 
+def test_a_file_declares_its_base(tmp_path):
+    anndata = pytest.importorskip("anndata")
+    X, y = counts()
+    anndata.AnnData(np.log1p(X) / np.log(10), uns={"log1p": {"base": 10}}).write_h5ad(tmp_path / "x.h5ad")
+    assert gpusel.select(gpusel.read(tmp_path / "x.h5ad"), y).settings["log_base"] == 10
+    assert gpusel.select(gpusel.example("srbct")).settings["log_base"] == np.e
+
+
 def test_a_side_of_zeros_has_a_finite_fold_change():
     X = np.array([[0, 5], [0, 6], [40, 5], [60, 7]])
     table = gpusel.select(X, list("aabb"), normalize=None).all_genes("b")

@@ -38,7 +38,10 @@ def read(path: Path, root: Any, request: Request) -> Dataset:
     )
     genes, samples = (np.array([str(name) for name in axis], object) for axis in (ids, obs.index.to_numpy()))
     annotations = {str(name): _column(obs[name]) for name in obs}
-    return Dataset(X, genes, samples, pick_symbols(per_gene, genes, request), annotations=annotations)
+    symbols, base = pick_symbols(per_gene, genes, request), None
+    if "uns/log1p" in root and "encoding-type" in root["uns/log1p"].attrs:
+        base = float(anndata.io.read_elem(root["uns/log1p"]).get("base") or np.e)
+    return Dataset(X, genes, samples, symbols, annotations=annotations, log_base=base)
 
 
 def _matrix_key(root: Any, request: Request) -> str:
