@@ -108,7 +108,7 @@ def test_tiles_and_threads_do_not_change_the_ranks(backend, reference):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("n", [1, 40, 41, 300, 20_000])
+@pytest.mark.parametrize("n", [1, 64, 65, 300, 20_000])
 def test_the_radix_sort_is_stable(dtype, n):
     for values in awkward_genes(n, dtype).T:
         assert np.array_equal(Backend("cpu", 1).kernels.argsort(values), np.argsort(values, kind="stable"))

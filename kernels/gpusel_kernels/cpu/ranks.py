@@ -112,11 +112,19 @@ def sort_classes(
     values: Array, rows: Array, codes: Array, keys: Array, spare: Array, buckets: Array
 ) -> Array:
     """The sorted keys of the non-zero values of the samples that take part, with classes as payloads."""
-    wide, kept = values.itemsize == 8, 0
-    for i in range(len(values)):
-        value, code = values[i], codes[np.uint32(rows[i])]
-        keys[index(kept)] = field_of(value) << BITS | (i if wide else code)
-        kept += (code >= 0) & (value != 0)
+    wide, n, kept = values.itemsize == 8, len(values), 0
+    for i in range(n):
+        spare[i] = codes[np.uint32(rows[i])]
+    for i in range(n):  # This loop vectorises, as it neither looks codes up nor closes the gaps.
+        value, code = values[i], spare[i]
+        wanted = (code >= 0) & (value != 0)
+        keys[i] = field_of(value) << BITS | (i if wide else code) | (wanted - 1)
+        kept += wanted
+    if kept < n:
+        kept = 0
+        for i in range(n):
+            keys[index(kept)] = key = keys[i]
+            kept += key >= 0
     line = keys[:kept]
     sort_keys(line, spare, buckets)
     if wide:
@@ -129,31 +137,60 @@ def sort_classes(
 
 @inline
 def _among_all(line: Array, n_rows: int, starts: Array, totals: Array, gene: int, tables: _Tables) -> None:
-    """Write one gene's results. No loop branches on the values, as runs of ties end unpredictably."""
+    """Write one gene's results. `totals` gets each class's doubled midranks, less those of zero."""
     ranks, step, ties, _ = tables
-    n, n_runs, previous = len(line), 0, -1
-    for i in range(n):
+    n, repeats = len(line), 0
+    for i in range(1, n):
+        repeats += line[index(i)] <= line[index(i - 1)] | POSITION
+    zeros, negatives = n_rows - n, bisect(line, 0, n, ZERO << BITS)
+    for code in range(len(totals)):
+        totals[code] = 0
+    ties[gene] += _tie_term(zeros)
+    for start, stop, sign in (0, negatives, -1), (negatives, n, 1):
+        side, offset = line[start:stop], sign * zeros + 2 * (start - negatives)
+        if 8 * min(repeats, n - repeats) < n:
+            ties[gene] += _add_runs(side, offset, totals)
+        else:
+            ties[gene] += _add_short_runs(side, offset, totals, starts)
+    for code in range(len(totals)):
+        ranks[code * step + gene] += totals[code]
+
+
+@inline
+def _add_runs(line: Array, offset: int, totals: Array) -> float:
+    """Add to each value's class the two ends of its run, and `offset`. Returns the sum of `t**3 - t`."""
+    start, tied = 0, 0.0
+    while start < len(line):
+        key, stop = line[index(start)], start + 1
+        while stop < len(line) and line[index(stop)] <= key | POSITION:
+            stop += 1
+        totals[index(key & POSITION)] += start + stop + offset
+        if stop - start > 1:
+            for i in range(index(start + 1), index(stop)):
+                totals[index(line[i] & POSITION)] += start + stop + offset
+            tied += _tie_term(stop - start)
+        start = stop
+    return tied
+
+
+@inline
+def _add_short_runs(line: Array, offset: int, totals: Array, starts: Array) -> float:
+    """As `_add_runs`, with no branch on the values. That is faster where runs end often and unpredictably."""
+    n_runs, previous, tied = 0, -1, 0.0
+    for i in range(len(line)):
         starts[index(n_runs)] = i
         n_runs += line[i] > previous
         previous = line[i] | POSITION
-    starts[n_runs] = n
-    zeros, negatives = n_rows - n, bisect(line, 0, n, ZERO << BITS)
-    tied = _tie_term(zeros)
-    for run in range(n_runs if n_runs < n else 0):
+    starts[n_runs] = len(line)
+    for run in range(n_runs):
         tied += _tie_term(starts[index(run + 1)] - starts[run])
-    ties[gene] += tied
-    for code in range(len(totals)):
-        totals[code] = 0
     run, previous = -1, -1
-    for start, stop, sign in (0, negatives, -1), (negatives, n, 1):
-        from_zero = sign * zeros - 2 * negatives
-        for i in range(index(start), index(stop)):
-            key = line[i]
-            run += key > previous
-            previous = key | POSITION
-            totals[index(key & POSITION)] += starts[index(run)] + starts[index(run + 1)] + from_zero
-    for code in range(len(totals)):
-        ranks[code * step + gene] += totals[code]
+    for i in range(len(line)):
+        key = line[i]
+        run += key > previous
+        previous = key | POSITION
+        totals[index(key & POSITION)] += starts[index(run)] + starts[index(run + 1)] + offset
+    return tied
 
 
 @inline

@@ -25,7 +25,7 @@ _DIGIT = 11
 """The most bits that one pass of the radix sort looks at."""
 BUCKETS = 2 * 2**_DIGIT
 """The length of the int32 scratch array that the sorts take."""
-_SHORT = 40
+_SHORT = 64
 """Up to this many keys are sorted by comparing all pairs."""
 
 
@@ -125,10 +125,8 @@ def _count_sort(keys: Array, spare: Array) -> None:
         spare[i] = keys[i]
     for i in range(len(keys)):
         key, below = spare[i], 0
-        for j in range(i):
-            below += spare[j] <= key
-        for j in range(index(i + 1), index(len(keys))):
-            below += spare[j] < key
+        for j in range(len(keys)):
+            below += spare[j] < key + (j < i)  # An equal key counts if it came earlier.
         keys[index(below)] = key
 
 
@@ -190,13 +188,14 @@ def _insertion_sort(keys: Array, moves: int) -> bool:
 
 @kernel
 def _order_lower_halves(keys: Array, values: Array, spare: Array, buckets: Array) -> None:
-    """Sort each run of equal fields by the lower halves of its float64 values, then number the values."""
-    n, i, previous = len(keys), 0, -np.inf
+    """Replace each field by where its float64 value first appears, and sort the runs that are out of order."""
+    n, i, number, previous = len(keys), 0, 0, -np.inf
     while i < n:
-        value = values[index(keys[index(i)] & POSITION)]
+        position = keys[index(i)] & POSITION
+        value = values[index(position)]
         if value < previous:
-            start, stop, field = i, i, keys[i] >> BITS
-            while start > 0 and keys[index(start - 1)] >> BITS == field:
+            start, stop, field = i, i, field_of(value)
+            while start > 0 and field_of(values[index(keys[index(start - 1)] & POSITION)]) == field:
                 start -= 1
             while stop < n and keys[index(stop)] >> BITS == field:
                 stop += 1
@@ -204,15 +203,10 @@ def _order_lower_halves(keys: Array, values: Array, spare: Array, buckets: Array
                 position = keys[j] & POSITION
                 keys[j] = (_ordinal(values[index(position)]) & 0xFFFFFFFF) << BITS | position
             sort_keys(keys[start:stop], spare, buckets)
-            for j in range(index(start), index(stop)):
-                keys[j] = field << BITS | keys[j] & POSITION
-            i, previous = stop, -np.inf
+            i, number, previous = start, start, -np.inf
         else:
+            number = number if value == previous else i
+            keys[index(i)] = (
+                ZERO + 1 + number if value > 0 else number if value < 0 else ZERO
+            ) << BITS | position
             i, previous = i + 1, value
-    number, previous = 0, 0.0
-    for i in range(n):
-        position = keys[i] & POSITION
-        value = values[index(position)]
-        number += value != previous
-        previous = value
-        keys[i] = (ZERO + number if value > 0 else number if value < 0 else ZERO) << BITS | position
