@@ -9,7 +9,7 @@ from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.moments import set_origin, sum_batches
-from gpusel_kernels.numpy.pieces import Entries, column_counts, walk_dense, walk_sparse
+from gpusel_kernels.numpy.pieces import Entries, column_counts, down_columns, walk_dense, walk_sparse
 from gpusel_kernels.protocol import Moments
 
 
@@ -26,7 +26,7 @@ def moments(
 
 
 def _add_rows(out: Moments, values: Array, code: int, genes: slice) -> None:
-    low, high = values.min(axis=0), values.max(axis=0)
+    low, high = down_columns(np.minimum, values), down_columns(np.maximum, values)
     least = low.min()
     if np.isnan(least):
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
@@ -36,7 +36,7 @@ def _add_rows(out: Moments, values: Array, code: int, genes: slice) -> None:
     out.nonzero[code, genes] += len(values) if least > 0 else column_counts(values != 0)
     deltas = values.astype(np.float64, copy=False)
     deltas -= out.origin[genes]
-    out.sums[0, code, genes] += deltas.sum(axis=0)
+    out.sums[0, code, genes] += np.einsum("ij->j", deltas)
     out.sums[1, code, genes] += np.einsum("ij,ij->j", deltas, deltas)
 
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import Sparse, spread
@@ -12,6 +13,10 @@ from gpusel_kernels.groups import Groups
 from gpusel_kernels.threads import parallel, spans
 
 PIECE = 2**17
+_REORDERED = 2**21
+"""The most values that are put in the order of the classes at a time."""
+_FEW_CLASSES = 64
+_JOINED = 16
 
 
 def line_spans(block: Sparse, values: int) -> list[slice]:
@@ -34,21 +39,49 @@ def walk_dense(
     threads: int,
 ) -> None:
     """Call `visit(values, class, genes)` on copies of some rows of one class. Threads take different genes."""
-    bounds, classes = groups.chunks(max(255, PIECE // block.shape[1]))
+    n_genes = block.shape[1]
+    # Picking a few rows out of many genes is slow if each gene lies apart, so such genes are reordered whole.
+    whole = (
+        block.flags.f_contiguous
+        and n_genes > 1
+        and groups.n_classes <= _FEW_CLASSES
+        and len(block) <= _REORDERED
+    )
+    bounds, classes = groups.chunks(PIECE if whole else max(255, PIECE // n_genes))
 
     def run(genes: slice) -> None:
+        ordered = block.T[genes].take(groups.order, axis=1).T if whole else block
         with np.errstate(all="ignore"):  # The caller refuses values that overflow, once it has the ranges.
             for (start, stop), code in zip(pairwise(bounds), classes, strict=True):
                 rows = groups.order[start:stop]
-                values = block[rows, genes]
+                if whole:
+                    values = ordered[start:stop]
+                elif genes.stop - genes.start == n_genes and block.flags.c_contiguous:
+                    values = block.take(rows, axis=0)  # This is quicker for short rows.
+                else:
+                    values = block[rows, genes]
                 visit(values if scale is None else _logs(values, scale[rows, None]), code, genes)
 
-    parallel(run, gene_spans(block.shape[1], int(np.diff(bounds).max()), threads), threads)
+    if whole:
+        width = min(_REORDERED, PIECE * groups.n_classes) // groups.size
+        parallel(run, spans(n_genes, width), threads)
+    else:
+        parallel(run, gene_spans(n_genes, int(np.diff(bounds).max()), threads), threads)
+
+
+def down_columns(fold: np.ufunc, values: Array, dtype: DTypeLike | None = None) -> Array:
+    """`fold.reduce` over the rows. NumPy is slow on short rows, so those are joined into longer ones first."""
+    height, width = values.shape
+    if width < 256 <= height and values.flags.c_contiguous:
+        even = height - height % _JOINED
+        folded = fold.reduce(values[:even].reshape(-1, _JOINED * width), dtype=dtype)
+        values = np.concatenate([folded.reshape(_JOINED, width), values[even:]])
+    return fold.reduce(values, dtype=dtype)
 
 
 def column_counts(mask: Array) -> Array:
     """How many entries of each column are true."""
-    return mask.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(mask)))
+    return down_columns(np.add, mask.view(np.uint8), np.min_scalar_type(len(mask)))
 
 
 class Entries(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import Block, Sparse, stored_by_gene
-from gpusel_kernels.numpy.pieces import PIECE, line_spans
+from gpusel_kernels.numpy.pieces import PIECE, column_counts, line_spans
 from gpusel_kernels.protocol import SampleTotals
 from gpusel_kernels.threads import parallel, spans
 
@@ -18,7 +18,10 @@ def samples(block: Block, out: SampleTotals, threads: int) -> None:
     def run_dense(lines: slice) -> None:
         rows, genes = (slice(None), lines) if by_gene else (lines, slice(None))
         for fold, total, terms in _terms(block[rows, genes], out):
-            own = fold.reduce(terms, axis=1, dtype=total.dtype if fold is np.add else None)
+            if terms.dtype == bool:
+                own = column_counts(terms.T)
+            else:
+                own = fold.reduce(terms, axis=1, dtype=total.dtype if fold is np.add else None)
             fold(total[rows], own, out=total[rows])
 
     def run_sparse(lines: slice) -> None:
