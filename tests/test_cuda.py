@@ -13,6 +13,13 @@ import pytest
 
 import gpusel
 import gpusel_kernels
+from gpusel.engine.backends import Resources
+from gpusel.engine.sources.memory import SparseSource
+from gpusel.engine.steps import LogNormalize
+from gpusel.engine.view import Matrix, open_view
+from gpusel.inputs.matrix import as_source
+from gpusel.statistics.jobs import CountJob, MomentsJob, SampleTotalsJob
+from gpusel_kernels.blocks import Sparse
 from gpusel_kernels.groups import Groups
 from tests import emulator
 from tests.containers import DEVICE, HOST, LAYOUTS, awkward, counts, each
@@ -29,12 +36,13 @@ def declared_kernels():
     return set(re.findall(r"@rawkernel\(\)\s+def (\w+)", sources))
 
 
-def run_layouts(dtype, n_regions=5):
+def run_layouts(dtype, n_regions=5, normalize=None):
     X, y = counts(3000, 130)
     y = np.where(np.arange(3000) % 7, y, np.nan)
-    expected = all_scores(X, y, backend="numpy", n_regions=n_regions)
+    options = {"n_regions": n_regions, "normalize": normalize}
+    expected = all_scores(X, y, backend="numpy", **options)
     for container in LAYOUTS.values():
-        assert_same(all_scores(container(X.astype(dtype)), y, backend="cuda", n_regions=n_regions), expected)
+        assert_same(all_scores(container(X.astype(dtype)), y, backend="cuda", **options), expected)
 
 
 def run_cuts():
@@ -53,7 +61,6 @@ def run_ranks_against_a_reference():
 def run_products():
     import cupy
 
-    from gpusel_kernels.blocks import Sparse
     from gpusel_kernels.cuda import multiply
 
     X = LAYOUTS["csr"](counts(900, 130)[0])
@@ -69,6 +76,7 @@ RUNS = {
     "float32": partial(run_layouts, np.float32),
     "float64": partial(run_layouts, np.float64, 64),
     "int32": partial(run_layouts, np.int32),
+    "normalising": partial(run_layouts, np.float32, normalize="log"),
     "cuts": run_cuts,
     "reference": run_ranks_against_a_reference,
     "products": run_products,
@@ -108,6 +116,7 @@ def test_a_planted_bug_is_caught(emulated, monkeypatch, tmp_path):
 def test_normalised_ranks_do_not_depend_on_the_last_bit_of_the_gpus_logarithm(emulated, monkeypatch):
     import cupy
 
+    importlib.import_module("gpusel_kernels.cuda")  # The kernels take CuPy's own log1p as they are imported.
     exact = cupy.log1p
     monkeypatch.setattr(cupy, "log1p", lambda x, out=None: cupy.subtract(exact(x) + 8, 8, out=out))
     X, y = counts(3000, 20)
@@ -118,7 +127,7 @@ def test_normalised_ranks_do_not_depend_on_the_last_bit_of_the_gpus_logarithm(em
 
 
 def test_auto_starts_cuda_only_for_large_heavy_jobs(gpu, monkeypatch):
-    from gpusel.engine.backends import Resources, choose_backend
+    from gpusel.engine.backends import choose_backend
 
     monkeypatch.delitem(sys.modules, "gpusel_kernels.cuda", raising=False)
     jobs = [(10**10, 1), (10**10, 15), (10**8, 15)]
@@ -142,6 +151,39 @@ def test_only_shortlists_leave_the_device(emulated):
     gpusel.select(on_device, y)
     assert emulated.downloaded_bytes < 8 * 20_000 * 8 / 2
     assert emulated.synchronisations <= 8
+
+
+@each(LAYOUTS)
+@pytest.mark.parametrize("normalizes", [False, True])
+def test_a_pass_reads_the_matrix_once_and_never_waits(emulated, container, normalizes):
+    X, y = counts(3000, 130)
+    view = open_view(Matrix(as_source(container(X))), Resources(backend="cuda"))
+    view.reduce(SampleTotalsJob())  # This uploads X.
+    view = view.then(LogNormalize(np.ones(len(X)))) if normalizes else view
+    groups = Groups(y.astype(np.int32), 3)
+    for job, uploads in (MomentsJob(groups), 3), (CountJob(groups, np.ones((4, 130))), 1):
+        emulated.reset_counters()
+        held = emulated.peak_memory
+        view.reduce(job)
+        launched = [kernel.name for kernel in emulated.specialisations.elements()]
+        assert len([name for name in launched if name != "_merge"]) == 1
+        assert emulated.synchronisations == 0
+        assert emulated.uploads <= uploads + normalizes
+        assert emulated.peak_memory - held < X.nbytes / 4
+
+
+def test_one_build_serves_both_widths_of_offset(emulated):
+    import cupy
+
+    X, y = counts()
+    for layout in "csr", "csc":
+        matrix, built = LAYOUTS[layout](X), []
+        for dtype in np.int32, np.int64:
+            parts = map(cupy.asarray, (matrix.data, matrix.indices, matrix.indptr.astype(dtype)))
+            view = open_view(Matrix(SparseSource(Sparse(*parts, X.shape, layout == "csc"))), Resources())
+            view.reduce(MomentsJob(Groups(y.astype(np.int32), 3)))
+            built.append(set(emulated.specialisations))
+        assert built[0] == built[1]
 
 
 @each(HOST)

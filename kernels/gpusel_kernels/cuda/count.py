@@ -64,6 +64,7 @@ def _crossing(value: Any, edge: Any) -> Any:
 def _columns(reading: Reading, n_edges: int, size: int) -> Any:
     (staged, real, logs), read = reading, walks.reader(reading)
     widens = real != staged
+    stage = walks.column_stager(size, widens)
 
     @rawkernel()
     def count_columns(
@@ -86,12 +87,7 @@ def _columns(reading: Reading, n_edges: int, size: int) -> Any:
         pattern = np.int32(0)
         stop = bounds[chunk + 1]
         for top in range(bounds[chunk], stop, UNROLL):
-            for k in jit.range(UNROLL, unroll=True):
-                at = rows[min(top + k, stop - 1)] * row_step + column * step
-                batch[k * size + lane] = values[at]
-                if widens:
-                    raw[k * size + lane] = bits[at]
-            jit.syncwarp()
+            stage(values, bits, column * step, row_step, rows, top, stop, batch, raw)
             for k in jit.range(UNROLL, unroll=True):
                 if logs:
                     factor = scale[rows[min(top + k, stop - 1)]]

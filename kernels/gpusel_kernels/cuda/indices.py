@@ -9,6 +9,7 @@ from cupyx import jit
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import Sparse
 from gpusel_kernels.cuda.compile import WARP, bisect, blocks_for, rawkernel, thread_number
+from gpusel_kernels.cuda.walks import offsets
 
 _THREADS = 256
 
@@ -19,7 +20,7 @@ def _warp_per_line(block: Sparse) -> tuple[int, int]:
 
 def check_indices(block: Sparse, threads: int) -> tuple[bool, bool]:
     faults = cupy.zeros(2, dtype=np.int32)
-    _check[_warp_per_line(block)](block.indices, block.indptr, np.int64(block.line_length), faults)
+    _check[_warp_per_line(block)](block.indices, offsets(block), np.int64(block.line_length), faults)
     outside, falling = faults.get()
     return not outside, not falling
 

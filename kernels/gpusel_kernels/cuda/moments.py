@@ -159,6 +159,7 @@ def _columns(reading: Reading, fractions: bool) -> Any:
     (staged, real, logs), size = reading, walks.COLUMN_THREADS
     read, terms, origin_of = walks.reader(reading), _terms(fractions), _origin(reading)
     has_bits, flushes = staged == np.float32, real == np.float32
+    stage = walks.column_stager(size, has_bits)
 
     @rawkernel()
     def moments_columns(
@@ -184,12 +185,7 @@ def _columns(reading: Reading, fractions: bool) -> Any:
         tiny = np.int32(0)
         stop = bounds[chunk + 1]
         for top in range(bounds[chunk], stop, UNROLL):
-            for k in jit.range(UNROLL, unroll=True):
-                at = rows[min(top + k, stop - 1)] * row_step + column * step
-                batch[k * size + lane] = values[at]
-                if has_bits:
-                    raw[k * size + lane] = bits[at]
-            jit.syncwarp()
+            stage(values, bits, column * step, row_step, rows, top, stop, batch, raw)
             for k in jit.range(UNROLL, unroll=True):
                 if top + k < stop:
                     if logs:

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 import cupy
 import numpy as np
+from cupy import log1p
 from cupyx import jit
 
 from gpusel_kernels.arrays import Array, comparison_type, flatten
@@ -60,7 +61,7 @@ def reader(reading: Reading) -> Any:
         if widens:
             value = exactly(stored, bits)
         if logs:
-            value = cupy.log1p(value * factor)
+            value = log1p(value * factor)
         return value
 
     return read
@@ -271,6 +272,31 @@ def _line_stager(k: int) -> Any:
         classes[k * WARP + lane_number()] = code if top + k * WARP + lane_number() < stop else -1
 
     return stage_line
+
+
+@cache
+def column_stager(size: int, with_bits: bool, k: int = 0) -> Any:
+    last = k + 1 == UNROLL
+    later: Any = None if last else column_stager(size, with_bits, k + 1)
+
+    @rawkernel(device=True)
+    def stage_column(
+        values: Array, bits: Array, start: Any, row_step: Any, rows: Array, top: Any, stop: Any,
+        batch: Array, raw: Array,
+    ) -> None:  # fmt: skip
+        """Copy `UNROLL` rows of a gene into the thread's column of `batch`, which is `size` wide."""
+        at = start + rows[min(top + k, stop - 1)] * row_step
+        value = values[at]
+        pattern = bits[at]
+        if last:
+            jit.syncwarp()
+        else:
+            later(values, bits, start, row_step, rows, top, stop, batch, raw)
+        batch[k * size + lane_number()] = value
+        if with_bits:
+            raw[k * size + lane_number()] = pattern
+
+    return stage_column
 
 
 stage_rows, stage_line = _row_stager(0), _line_stager(0)
