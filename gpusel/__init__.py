@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from gpusel.methods.pca.entropy import representation_entropy as representation_entropy
     from gpusel.methods.results import Scores as Scores
     from gpusel.methods.results import Selection as Selection
+    from gpusel.models.model import Model as Model
+    from gpusel.models.training import train as train
     from gpusel.scanpy.drop_in import rank_genes_groups as rank_genes_groups
     from gpusel.scanpy.variable_genes import highly_variable_genes as highly_variable_genes
     from gpusel.statistics.prepared import Prepared as Prepared
@@ -34,6 +36,7 @@ _HOMES = {
     "GeneSelector": "estimators.selectors",
     "LoadingSelector": "estimators.selectors",
     "Pairs": "methods.pairs.result",
+    "Model": "models.model",
     "RegionNB": "estimators.region_nb",
     "Prepared": "statistics.prepared",
     "Scores": "methods.results",
@@ -49,6 +52,7 @@ _HOMES = {
     "representation_entropy": "methods.pca.entropy",
     "score": "api",
     "select": "api",
+    "train": "models.training",
 }
 __all__ = list(_HOMES)
 

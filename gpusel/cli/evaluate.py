@@ -1,13 +1,22 @@
 """`gpusel evaluate`."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import gpusel
 from gpusel.checks import one_of
 from gpusel.cli.design import designed
-from gpusel.cli.options import Comparison, Direction, Genes, Input, Resources, Values, option, whole_numbers
+from gpusel.cli.options import (
+    Comparison,
+    Direction,
+    Genes,
+    Input,
+    Resources,
+    Values,
+    gene_list,
+    option,
+    whole_numbers,
+)
 from gpusel.cli.output import TABLE_FORMATS, check_targets, deliver, say
 from gpusel.cli.products import Report, report_target, write_report
 from gpusel.cli.reading import opened, say_classes
@@ -19,14 +28,7 @@ if TYPE_CHECKING:
 
     from gpusel.evaluation.result import Evaluation
 
-# scikit-learn's module, class and settings for each name. They get standardised genes.
-_CLASSIFIERS: dict[str, tuple[str, str, dict[str, Any]]] = {
-    "logistic": ("linear_model", "LogisticRegression", {"max_iter": 1000}),
-    "svm": ("svm", "LinearSVC", {}),
-    "knn": ("neighbors", "KNeighborsClassifier", {}),
-    "forest": ("ensemble", "RandomForestClassifier", {}),
-}
-_TABLES = ("accuracy", "confusion", "frequency", "overlap", "predictions")
+_TABLES = ("accuracy", "per-class", "hardest-pairs", "confusion", "frequency", "overlap", "predictions")
 
 
 def evaluate(
@@ -38,12 +40,23 @@ def evaluate(
     methods: Annotated[
         str | None, option("Methods as for select, or all.", "--methods", "--method", "-m", metavar="A,B,...")
     ] = None,
+    lists: Annotated[
+        list[str] | None,
+        option("A fixed list of genes to score. May be repeated.", "--genes", metavar="A,B|FILE"),
+    ] = None,
     k: Annotated[str | None, option("Gene counts; by default 10 a class.", "-k", metavar="N,N,...")] = None,
     direction: Direction = "both",
     classifier: Annotated[
         str, option("bayes, or one of scikit-learn's: logistic, svm, knn or forest.", metavar="NAME")
     ] = "bayes",
     alpha: Annotated[float | None, option("Smoothing for bayes; by default 1/regions.", metavar="A")] = None,
+    own_counts: Annotated[
+        bool | None,
+        option(
+            "Also classify by totals over only the picked genes; by default for counts.",
+            "--own-counts/--no-own-counts",
+        ),
+    ] = None,
     folds: Annotated[
         int | None, option("Stratified folds; by default 5.", panel="Splits", metavar="N")
     ] = None,
@@ -61,7 +74,7 @@ def evaluate(
     table: Annotated[
         str,
         option(
-            "accuracy; or, for the best method and k, confusion, frequency, overlap or predictions.",
+            f"accuracy or, for the best method and k, one of {', '.join(_TABLES[1:])}.",
             metavar="NAME",
         ),
     ] = "accuracy",
@@ -77,16 +90,21 @@ def evaluate(
     gpusel evaluate --example srbct --split --table confusion
     gpusel evaluate counts.tsv --labels samples.csv --label-column group --group-column patient
     gpusel evaluate cells.h5ad --label-column cell_type -m wilcoxon,cosg --classifier logistic
+    gpusel evaluate cells.h5ad --label-column cell_type --genes panel.txt --table per-class
     """
     targets = [(output, TABLE_FORMATS), report_target(report)]
-    check_targets(targets, [source.file, source.labels, *genes.files()])
-    one_of("--table", table, _TABLES)
+    files = [item for item in gene_list(lists) if isinstance(item, Path)]
+    check_targets(targets, [source.file, source.labels, *genes.files(), *files])
+    table = one_of("--table", table.replace("_", "-"), _TABLES)
     if split + (train_where is not None) + (folds is not None or repeats != 1) > 1:
         raise ValueError("Choose one of --split, --train-where, and --folds with --repeats.")
-    settings = {
+    settings: dict[str, Any] = {
         "methods": methods and [name.strip() for name in methods.split(",")],
         "k": None if k is None else whole_numbers("-k", k),
-        "classifier": _classifier(classifier),
+        "genes": _named_lists(lists or []) or None,
+        "classifier": classifier,
+        "direction": direction,
+        "own_counts": "auto" if own_counts is None else own_counts,
         **genes.arguments(),
         **values.arguments(),
         **resources.arguments(),
@@ -100,11 +118,15 @@ def evaluate(
             groups = None if group_column is None else _column(data, group_column)
             result = gpusel.evaluate(
                 data, cv=folds, repeats=repeats, groups=groups, train=_training(data, split, train_where),
-                alpha=alpha, random_state=seed, direction=direction, **design, **settings,
+                alpha=alpha, random_state=seed, **design, **settings,
             )  # fmt: skip
     say_preparation(result.settings)
     splits, (method, count) = result.settings["splits"], result.best()
     say(f"Tested on {splits:,} split{'s' * (splits > 1)}, on the {result.backend} backend.")
+    if simplified := result.settings.get("simplified_splits"):
+        say(f"In {simplified:,} of them the training samples could support only part of the design.")
+    if lists:
+        say("A list that was picked from these same samples scores too high here.")
     if len(result.methods) * len(result.k) > 1:
         say(f"Best balanced accuracy: {method} with {count:,} genes.")
     about = {"backend": result.backend, "settings": result.settings, "best": {"method": method, "k": count}}
@@ -113,14 +135,12 @@ def evaluate(
     deliver(_table(result, table), output, about)
 
 
-def _classifier(name: str) -> Any:
-    if one_of("--classifier", name, ("bayes", *_CLASSIFIERS)) == "bayes":
-        return None
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    module, kind, settings = _CLASSIFIERS[name]
-    return make_pipeline(StandardScaler(), getattr(import_module(f"sklearn.{module}"), kind)(**settings))
+def _named_lists(given: list[str]) -> dict[str, list[str | Path]]:
+    """A file gives its list its name. Genes that are typed out are all one list, named genes."""
+    lists: dict[str, list[str | Path]] = {}
+    for item in gene_list(given):
+        lists.setdefault(str(item) if isinstance(item, Path) else "genes", []).append(item)
+    return lists
 
 
 def _column(data: Dataset, name: str) -> Any:
@@ -147,7 +167,7 @@ def _training(data: Dataset, split: bool, where: str | None) -> Any:
 def _table(result: "Evaluation", name: str) -> "pd.DataFrame":
     if name == "accuracy":
         return result.to_frame()
-    table = getattr(result, name)()
+    table = getattr(result, name.replace("-", "_"))()
     if name not in ("confusion", "overlap"):
         return table
     corner = "true class" if name == "confusion" else "method"

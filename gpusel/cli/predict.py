@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
-
+import gpusel
 from gpusel.cli.options import Input, Resources, option
 from gpusel.cli.output import TABLE_FORMATS, check_targets, deliver, say
 from gpusel.cli.reading import opened
 from gpusel.cli.summary import say_preparation
-from gpusel.files import Dataset
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +21,7 @@ def predict(
         bool, option("Go on without genes that the data lacks.", "--allow-absent")
     ] = False,
     any_scale: Annotated[
-        bool, option("Go on if only one of the model and the data has raw counts.", "--any-scale")
+        bool, option("Go on if the values lie far outside those of training.", "--any-scale")
     ] = False,
     output: Annotated[
         Path | None, option("Write the table: .tsv, .csv or .json.", "--output", "-o", metavar="FILE")
@@ -36,34 +34,19 @@ def predict(
     gpusel predict new.tsv --model model.json -o classes.csv
     gpusel predict new.tsv --model model.json --labels samples.csv --label-column group
     """
-    from gpusel.inputs.matrix import as_data
-    from gpusel.models import matching, model_file
-
     check_targets([(output, TABLE_FORMATS)], [source.file, source.labels, model])
-    fitted = model_file.load(model)
-    with opened(source, resources, labelled=False, known_genes=fitted.genes) as data:
-        matrix = as_data(data).matrix
-        found = matching.predict(fitted, matrix, allow_absent, any_scale, **resources.arguments())
+    fitted = gpusel.Model.load(model)
+    with opened(source, resources, labelled=False, known_genes=fitted.training_genes) as data:
+        table = fitted.predict_table(
+            data, allow_absent=allow_absent, any_scale=any_scale, **resources.arguments()
+        )
     say_preparation({"normalize": fitted.target_sum, "target_sum": fitted.target_sum})
-    for note in found.notes:
+    for note in table.attrs["notes"]:
         say(note)
-    table = _table(data, fitted.classes, found.probabilities)
     if data.y is not None:
+        table.insert(1, "class", data.y)
         _say_accuracy(table, data.train)
-    deliver(table, output, {"model": fitted.about, "notes": found.notes})
-
-
-def _table(data: Dataset, classes: Any, probabilities: Any) -> "pd.DataFrame":
-    import pandas as pd
-
-    front = {
-        "sample": np.arange(len(probabilities)) if data.samples is None else data.samples,
-        **({} if data.y is None else {"class": data.y}),
-        "predicted": classes[probabilities.argmax(axis=1)],
-        "probability": probabilities.max(axis=1),
-    }
-    each = pd.DataFrame(probabilities, columns=[f"p({label})" for label in classes])
-    return pd.concat([pd.DataFrame(front), each], axis=1)
+    deliver(table, output, {"model": fitted.about, "notes": table.attrs["notes"]})
 
 
 def _say_accuracy(table: "pd.DataFrame", train: Any) -> None:

@@ -1,13 +1,25 @@
 """`gpusel train`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import gpusel
 from gpusel.cli.design import designed
-from gpusel.cli.options import Comparison, Direction, Genes, Input, Resources, Values, methods_help, option
+from gpusel.cli.options import (
+    Comparison,
+    Direction,
+    Genes,
+    Input,
+    Resources,
+    Values,
+    gene_count,
+    methods_help,
+    option,
+)
 from gpusel.cli.output import check_targets, deliver, say
 from gpusel.cli.reading import opened, say_classes, training
 from gpusel.cli.summary import say_selection
+from gpusel.files.labels.choosing import named
 
 
 def train(
@@ -20,31 +32,52 @@ def train(
     method: Annotated[
         str | None, option(methods_help(labelled_only=True), "--method", "-m", metavar="NAME")
     ] = None,
-    k: Annotated[int | None, option("How many genes; by default 10 a class.", "-k", metavar="N")] = None,
+    k: Annotated[str | None, option("How many genes; by default 10 a class.", "-k", metavar="N|all")] = None,
     direction: Direction = "both",
-    alpha: Annotated[float | None, option("Smoothing; by default 1/regions.", metavar="A")] = None,
+    classifier: Annotated[
+        str, option("Naive Bayes or logistic regression.", metavar="bayes|logistic")
+    ] = "bayes",
+    alpha: Annotated[float | None, option("Smoothing for bayes; by default 1/regions.", metavar="A")] = None,
+    own_counts: Annotated[
+        bool, option("Take totals over only the picked genes, for a targeted assay.", "--own-counts")
+    ] = False,
     all_samples: Annotated[bool, option("Ignore the file's train/test split.", "--all-samples")] = False,
+    group_column: Annotated[
+        str | None, option("Keep each patient or the like in one fold.", panel="Calibration", metavar="NAME")
+    ] = None,
+    seed: Annotated[int, option("Seeds the folds.", panel="Calibration", metavar="N")] = 0,
+    no_calibration: Annotated[
+        bool, option("Keep the classifier's own probabilities.", "--no-calibration", panel="Calibration")
+    ] = False,
 ) -> None:
-    """Pick genes, fit naive Bayes on them and save the model for predict.
+    """Pick genes, fit a classifier on them and save the model for predict.
 
     \b
     gpusel train --example srbct -o model.json
     gpusel train counts.tsv --labels samples.csv --label-column group -k 50 -o model.json
+    gpusel train cells.h5ad --label-column cell_type -m panel --classifier logistic --own-counts -o model.json
     """
-    from gpusel.models import model, model_file
-
     check_targets([(output, (".json",))], [source.file, source.labels, *genes.files()])
-    settings = {**genes.arguments(), **values.arguments(), **resources.arguments()}
-    with opened(source, resources, annotations=comparison.columns()) as whole:
+    settings: dict[str, Any] = {"method": method, "k": gene_count(k), "direction": direction, "alpha": alpha}
+    settings |= {"classifier": classifier, "own_counts": own_counts, "calibrate": not no_calibration}
+    settings |= {"random_state": seed, **genes.arguments(), **values.arguments(), **resources.arguments()}
+    columns = comparison.columns() + ([group_column] if group_column else [])
+    with opened(source, resources, annotations=columns) as whole:
         data = training(whole, all_samples)
         if data.y is None:
             raise ValueError("train needs classes: pass --labels or --label-column.")
         say_classes(data.y)
         with designed(data, comparison, resources) as (data, design):
-            fitted, picked = model.train(
-                data, data.y, method=method, k=k, direction=direction, alpha=alpha, **design, **settings
-            )
-    say_selection(picked)
-    model_file.save(fitted, output)
+            groups = group_column and named(data.annotations, group_column)
+            model = gpusel.train(data, groups=groups, **design, **settings)
+    assert model.selection is not None
+    say_selection(model.selection)
+    if (accuracy := model.about["accuracy"]) is not None:
+        say(
+            f"In cross-validation {accuracy:.1%} of the calls were right; the probabilities are calibrated to that."
+        )
+    if own_counts:
+        say("The model needs only its own genes.")
+    model.save(output)
     say(f"Wrote {output}.")
-    deliver(picked.to_frame(), None)
+    deliver(model.selection.to_frame(), None)

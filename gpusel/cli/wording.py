@@ -9,6 +9,8 @@ _TERMS = {
     "n_threads": "--threads",
     "batch": "--batch-column",
     "covariates": "--covariate",
+    "groups": "--group-column",
+    "random_state": "--seed",
 }
 """The arguments whose option is not simply their name with dashes."""
 

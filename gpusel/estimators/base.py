@@ -8,10 +8,15 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from gpusel.engine.backends import Resources
+from gpusel.engine.backends import BackendName, Devices, Resources
 from gpusel.engine.view import View, open_view
+from gpusel.files.dataset import Dataset
+from gpusel.inputs.design import named_columns
 from gpusel.inputs.labels import from_list, per_sample
 from gpusel.inputs.matrix import Data, as_data, is_a
+from gpusel.statistics.prepared import Prepared
+from gpusel.statistics.study import brings_labels
+from gpusel.types import Missing
 from gpusel_kernels.arrays import to_host
 
 
@@ -19,11 +24,13 @@ class Estimator(BaseEstimator):
     """Takes every X that `select` takes, under scikit-learn's rules for names and shapes."""
 
     _least_samples = 2
-    missing: str
-    backend: str
+    _annotations: Sequence[str] = ()
+    """The columns of a data frame that `fit` took as labels, batches or covariates, and so are not genes."""
+    missing: Missing
+    backend: BackendName
     n_threads: int | None
     memory_limit: float | str | None
-    devices: Sequence[int] | str | None
+    devices: Devices
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -31,8 +38,11 @@ class Estimator(BaseEstimator):
         tags.input_tags.allow_nan = self.missing != "raise"
         return tags
 
-    def _data(self, X: Any, fitting: bool = False) -> tuple[Any, Data]:
-        """X, as an array if it was only like one, and the engine's handle on it."""
+    def _data(self, X: Any, fitting: bool = False, also: Sequence[Any] = ()) -> tuple[Any, Data]:
+        """X's genes, as an array if X was only like one, and the engine's handle on X.
+
+        `also` has the per-sample arguments of `fit`, which may name columns of a data frame.
+        """
         import pandas as pd
 
         if not fitting:
@@ -43,7 +53,15 @@ class Estimator(BaseEstimator):
         if (plain or bare) and not np.ma.is_masked(X):
             least = self._least_samples if fitting else 1
             X = check_array(X, True, ensure_all_finite=False, ensure_min_samples=least, estimator=self)
-        data = as_data(X)
+        if isinstance(X, Prepared) and X.require_unchanged is not None:
+            X.require_unchanged()
+        columns = X.columns if is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame") else ()
+        dropped = [
+            name for name in (named_columns(*also) if fitting else self._annotations) if name in columns
+        ]
+        data = as_data(X, also=dropped)
+        if dropped:
+            X = X.drop(columns=dropped) if isinstance(X, pd.DataFrame) else X.drop(dropped)
         # scikit-learn sees only an empty stand-in, so it neither copies X nor moves it off a GPU.
         header, names = np.empty((0, data.matrix.source.shape[1])), data.matrix.genes
         named = names is not None and pd.Index(names).is_unique
@@ -51,27 +69,39 @@ class Estimator(BaseEstimator):
         validate_data(self, stand_in, reset=fitting, skip_check_array=True)
         # Names that repeat are no feature names to scikit-learn, but their order matters all the same.
         if fitting:
-            self._names = None if names is None else np.asarray(names)
+            self._names, self._annotations = None if names is None else np.asarray(names), dropped
         elif names is not None and self._names is not None and not named and (self._names != names).any():
             raise ValueError("The genes of X differ from those that fit saw, or are in another order.")
         return X, data
 
-    def _labels(self, y: Any, data: Data) -> Any:
+    def _labels(self, X: Any, y: Any, data: Data) -> Any:
         """Labels go by position, as everywhere in scikit-learn, whatever index they have."""
         import pandas as pd
 
+        if y is None and brings_labels(X):
+            y = X.y if isinstance(X, Dataset) else pd.Categorical.from_codes(X.groups.codes, X.classes)
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if isinstance(y, str):
             y = per_sample(y, data)
         if is_a(y, "pandas", "Series"):
-            return y.array if isinstance(y.dtype, pd.api.extensions.ExtensionDtype) else y.to_numpy()
+            return by_position(y)
         if is_a(y, "torch", "Tensor"):
             y = y.cpu()
         y = from_list(y) if isinstance(y, list | tuple) else to_host(y)
         return column_or_1d(y, warn=True) if len(getattr(y, "shape", ())) == 2 else y
 
-    def _view(self, data: Data, effort: float = 1) -> View:
-        return open_view(
-            data.matrix, Resources(self.backend, self.n_threads, self.memory_limit, self.devices), effort
-        )
+    def _resources(self) -> Resources:
+        return Resources(self.backend, self.n_threads, self.memory_limit, self.devices)
+
+    def _view(self, data: Data) -> View:
+        return data.raw if isinstance(data, Prepared) else open_view(data.matrix, self._resources())
+
+
+def by_position(values: Any) -> Any:
+    """Per-sample values without their pandas index, as scikit-learn goes by position."""
+    if is_a(values, "pandas", "DataFrame"):
+        return {name: by_position(column) for name, column in values.items()}
+    if is_a(values, "pandas", "Series"):
+        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    return values

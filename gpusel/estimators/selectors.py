@@ -1,78 +1,77 @@
 """`GeneSelector` and `LoadingSelector`."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from contextlib import suppress
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gpusel.api import select
-from gpusel.engine.backends import Resources
+from gpusel.checks import one_of
+from gpusel.engine.backends import BackendName, Devices, Resources
 from gpusel.engine.sources.base import LocalSource
-from gpusel.engine.sources.disk.streaming import OnDisk
-from gpusel.engine.sources.memory import DenseSource
 from gpusel.engine.view import open_view
-from gpusel.estimators.base import Estimator
-from gpusel.files.dataset import Dataset
+from gpusel.errors import InputError
+from gpusel.estimators.base import Estimator, by_position
+from gpusel.estimators.columns import as_given, as_prepared
+from gpusel.inputs.design import Design
 from gpusel.inputs.matrix import Data, is_a
-from gpusel.methods.results import Selection
+from gpusel.methods.call import Call
+from gpusel.methods.registry import registry, resolved
+from gpusel.methods.results import Scores, Selection
+from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.preparing import checked_ranges
-from gpusel.types import Normalize
-from gpusel_kernels.arrays import Array, beside, namespace, on_device
+from gpusel.types import Direction, Floats, GeneCount, Mask, Missing, Normalize
 from gpusel_kernels.groups import Groups
+
+Output: TypeAlias = Literal["raw", "prepared"]
 
 
 class _Selector(SelectorMixin, Estimator):
     selection_: Selection
+    output: Output
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"][: 1 + (self.output == "raw")]
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "selection_")
 
-    def _get_support_mask(self) -> Array:
+    def _get_support_mask(self) -> Mask:
         check_is_fitted(self)
         mask = np.zeros(self.n_features_in_, dtype=bool)
         mask[self.selection_.indices] = True
         return mask
 
+    def _pick(self, X: Any, data: Data, y: Any, method: str | None, **terms: Any) -> Scores:
+        """Run `select` with the estimator's parameters. `terms` are the per-sample ones."""
+        options = self.get_params(deep=False) | {name: by_position(value) for name, value in terms.items()}
+        one_of("output", options.pop("output"), ("raw", "prepared"))
+        if options.pop("method") is not None:
+            one_of("method", method, registry())
+        call = Call.of(X if is_a(X, "anndata", "AnnData") else data, y, method, **options)
+        prepared = call.prepared()
+        scores = call.scores(prepared)
+        self.selection_ = scores.picked(call.methods[0].name)
+        self._fills, self._missing = prepared.means()[np.sort(self.selection_.indices)], prepared.how.missing
+        return scores
+
     def transform(self, X: Any) -> Any:
-        """The picked genes in column order, with their values as given: neither normalised nor filled.
+        """The picked genes in column order, with the values that `output` asks for.
 
         Sparse data stays sparse, and data on a GPU stays there.
         """
         X, data = self._data(X)
-        if isinstance(data.matrix.source, LocalSource):  # a lazy array stays lazy
-            view = open_view(data.matrix, Resources("auto", self.n_threads, self.memory_limit))
-            checked_ranges(view, Groups.single(view.shape[0]), allow_nan=self.missing != "raise")
-        return _columns(X, data, self.get_support(indices=True))
-
-
-def _columns(X: Any, data: Data, columns: Array) -> Any:
-    source = data.matrix.source
-    if is_a(X, "pandas", "DataFrame"):
-        X = X.iloc[:, columns]
-        if source.sparse:
-            return X.sparse.to_coo().tocsr()
-        return X.to_numpy(source.dtype, **({"na_value": np.nan} if source.dtype.kind == "f" else {}))
-    if is_a(X, "polars", "DataFrame"):
-        return X[:, columns.tolist()].to_numpy()
-    if isinstance(X, Dataset) or is_a(X, "anndata", "AnnData"):
-        X = X.X
-    if isinstance(source, OnDisk) and not isinstance(X, np.ndarray):
-        view = open_view(data.matrix, Resources("numpy"))
-        return view.sparse(columns) if source.sparse else view.dense(columns)
-    if isinstance(source, DenseSource) and not isinstance(X, np.ndarray):
-        X = source.block  # a tensor, as an array
-    values = getattr(X, "data", None) if source.sparse and hasattr(X, "tocsr") else X
-    with beside(values):
-        if hasattr(X, "tocsr") and X.format not in ("csr", "csc"):
-            X = (X.copy() if on_device(values) else X).tocsr()  # CuPy would sort the caller's matrix
-        return X[:, namespace(values).asarray(columns)]
+        raw = one_of("output", self.output, ("raw", "prepared")) == "raw"
+        if raw and not isinstance(data.matrix.source, LocalSource):  # A lazy array stays lazy.
+            return as_given(X, data, self.get_support(indices=True))
+        resources = Resources("auto", self.n_threads, self.memory_limit)
+        view = data.raw if isinstance(data, Prepared) else open_view(data.matrix, resources)
+        checked_ranges(view, Groups.single(view.shape[0]), allow_nan=self._missing != "raise")
+        given = as_given(X, data, self.get_support(indices=True))
+        return given if raw else as_prepared(given, view, self.selection_.settings["target_sum"], self._fills)
 
 
 class GeneSelector(_Selector):
@@ -80,15 +79,45 @@ class GeneSelector(_Selector):
 
     Parameters
     ----------
-    method, k, direction, n_regions, mask, min_samples, normalize, target_sum, missing
-    backend, n_threads, memory_limit, devices
-        As for `select`.
+    method : str, optional
+        Any method of `select` that uses labels, with the same default.
+    k : int or "all", optional
+        How many genes to keep. By default 10 for each class. Filters may leave fewer.
+    direction : {"both", "up", "down"}, default "both"
+        Whether to prefer genes that are higher, or lower, in their class.
+    batch, covariates : column names, optional
+        Columns of `obs`, or of a data frame, to adjust for. Pass per-sample values to `fit`, so that
+        cross-validation splits them with X.
+    reference : label or list of labels, optional
+        The class that the others are compared with, in place of the rest.
+    max_fdr, min_log2_fold_change, min_detected : float, optional
+        What a gene must show in a class to be picked for it.
+    include, exclude, max_share, mask, min_samples
+        Genes that must be picked, and genes that may not be, as for `select`.
+    n_regions : int, default 5
+        Into how many equal regions the region scores cut a gene's range.
+    normalize : {"auto", "log", None}, default "auto"
+        "auto" picks on log-normalised values if X holds counts or the like.
+    output : {"raw", "prepared"}, default "raw"
+        What `transform` gives. "raw" is the values of X. "prepared" is the values that were scored: normalised
+        by each sample's total over all genes, and filled. Choose it when a classifier follows and X holds
+        counts, as the next step sees too few genes to correct for sequencing depth.
+    target_sum, missing, log_base, backend, n_threads, memory_limit, devices
+        As for `prepare`.
 
     Attributes
     ----------
     selection_ : Selection
         The genes in pick order, with their classes and scores.
+    scores_ : ndarray of shape (n_features_in_,)
+        Each gene's best score in any class's list. The lists take turns, so the picks are not its top k.
+    pvalues_ : ndarray of shape (n_features_in_,)
+        Each gene's least p-value in any class, times the number of comparisons, and at most 1.
     n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    select, evaluate, train
 
     Examples
     --------
@@ -103,22 +132,40 @@ class GeneSelector(_Selector):
     def __init__(
         self,
         method: str | None = None,
-        k: int | None = None,
+        k: GeneCount = None,
         *,
-        direction: str = "both",
-        n_regions: int = 5,
+        direction: Direction = "both",
+        batch: Any = None,
+        covariates: Any = None,
+        reference: Any = None,
+        max_fdr: float | None = None,
+        min_log2_fold_change: float | None = None,
+        min_detected: float | None = None,
+        include: Any = None,
+        exclude: Any = None,
+        max_share: float | None = None,
         mask: Any = None,
         min_samples: int | None = None,
+        n_regions: int = 5,
         normalize: Normalize = "auto",
+        output: Output = "raw",
         target_sum: float | None = None,
-        missing: str = "raise",
-        backend: str = "auto",
+        missing: Missing = "raise",
+        log_base: float | None = None,
+        backend: BackendName = "auto",
         n_threads: int | None = None,
         memory_limit: float | str | None = None,
-        devices: Sequence[int] | str | None = None,
+        devices: Devices = None,
     ) -> None:
         self.method, self.k, self.direction, self.n_regions = method, k, direction, n_regions
-        self.mask, self.min_samples = mask, min_samples
+        self.batch, self.covariates, self.reference = batch, covariates, reference
+        self.max_fdr, self.min_log2_fold_change, self.min_detected = (
+            max_fdr,
+            min_log2_fold_change,
+            min_detected,
+        )
+        self.include, self.exclude, self.max_share = include, exclude, max_share
+        self.mask, self.min_samples, self.output, self.log_base = mask, min_samples, output, log_base
         self.normalize, self.target_sum, self.missing = normalize, target_sum, missing
         self.backend, self.n_threads = backend, n_threads
         self.memory_limit, self.devices = memory_limit, devices
@@ -128,26 +175,67 @@ class GeneSelector(_Selector):
         tags.target_tags.required = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Pick the genes. Samples with a missing label are left out."""
-        _, data = self._data(X, fitting=True)
-        self.selection_ = select(data, self._labels(y, data), **self.get_params(deep=False))
+    def fit(self, X: Any, y: Any = None, *, batch: Any = None, covariates: Any = None) -> Self:
+        """Pick the genes. Samples with a missing label are left out.
+
+        `batch` and `covariates` have a value, or a row, for each sample. In a `Pipeline`, pass them to its
+        `fit` as `geneselector__batch` and `geneselector__covariates`.
+        """
+        batch = self.batch if batch is None else batch
+        covariates = self.covariates if covariates is None else covariates
+        _, data = self._data(
+            X, fitting=True, also=[v for v in (y, batch) if isinstance(v, str)] + [covariates]
+        )
+        labels = (
+            None
+            if y is None and isinstance(X, Prepared) and X.classes is not None
+            else self._labels(X, y, data)
+        )
+        scores = self._pick(X, data, labels, self.method, batch=batch, covariates=covariates)
+        lists = [scores[self.selection_.method]]
+        with suppress(InputError):  # Some methods have no negative lists.
+            lists.append(scores.negative(self.selection_.method))
+        lists = {"both": lists, "up": lists[:1], "down": lists[-1:]}[self.direction]
+        self.scores_ = np.max([table.max(axis=0) for table in lists], axis=0)
         return self
+
+    @property
+    def pvalues_(self) -> Floats:
+        """They are worked out on first use, from statistics that `fit` kept."""
+        check_is_fitted(self)
+        assert self.selection_._tested is not None
+        evidence = self.selection_._tested.evidence
+        table, reference = evidence.tables()["p_value"], evidence.stats.contrast.reference
+        if reference is not None:
+            table = np.delete(table, reference, axis=0)
+        comparisons = 1 if len(table) == 2 and reference is None else len(table)
+        return np.minimum(np.fmin.reduce(table, axis=0) * comparisons, 1)
 
 
 class LoadingSelector(_Selector):
-    """`select` without labels (Park and Kim's `pca_loading`), as a scikit-learn transformer.
+    """`select` without labels, as a scikit-learn transformer.
 
     Parameters
     ----------
-    k, omega, n_components, mask, min_samples, normalize, target_sum, missing
-    backend, n_threads, memory_limit, devices
-        As for `select`. Without `k`, the method chooses the number of genes.
+    k : int or "all", optional
+        How many genes to keep. Without it, the method chooses.
+    method : str, optional
+        Any method of `select` that takes no labels. By default Park and Kim's "pca_loading".
+    omega, n_components
+        The options of "pca_loading", as for `select`.
+    batch : column name, optional
+        For the methods that work within batches. Pass per-sample values to `fit`.
+    include, exclude, max_share, mask, min_samples, normalize, output
+        As for `GeneSelector`.
+    target_sum, missing, log_base, backend, n_threads, memory_limit, devices
+        As for `prepare`.
 
     Attributes
     ----------
     selection_ : Selection
         The genes in order of importance.
+    scores_ : ndarray of shape (n_features_in_,)
+        Every gene's importance.
     n_features_in_, feature_names_in_
 
     Examples
@@ -161,27 +249,38 @@ class LoadingSelector(_Selector):
 
     def __init__(
         self,
-        k: int | None = None,
+        k: GeneCount = None,
         *,
+        method: str | None = None,
         omega: float | None = None,
-        n_components: int | str | None = None,
+        n_components: int | Literal["all"] | None = None,
+        batch: Any = None,
+        include: Any = None,
+        exclude: Any = None,
+        max_share: float | None = None,
         mask: Any = None,
         min_samples: int | None = None,
         normalize: Normalize = "auto",
+        output: Output = "raw",
         target_sum: float | None = None,
-        missing: str = "raise",
-        backend: str = "auto",
+        missing: Missing = "raise",
+        log_base: float | None = None,
+        backend: BackendName = "auto",
         n_threads: int | None = None,
         memory_limit: float | str | None = None,
-        devices: Sequence[int] | str | None = None,
+        devices: Devices = None,
     ) -> None:
-        self.k, self.omega, self.n_components = k, omega, n_components
-        self.mask, self.min_samples = mask, min_samples
+        self.k, self.method, self.omega, self.n_components = k, method, omega, n_components
+        self.batch, self.include, self.exclude, self.max_share = batch, include, exclude, max_share
+        self.mask, self.min_samples, self.output, self.log_base = mask, min_samples, output, log_base
         self.normalize, self.target_sum, self.missing = normalize, target_sum, missing
         self.backend, self.n_threads = backend, n_threads
         self.memory_limit, self.devices = memory_limit, devices
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Pick the genes. `y` is ignored."""
-        self.selection_ = select(self._data(X, fitting=True)[1], **self.get_params(deep=False))
+    def fit(self, X: Any, y: Any = None, *, batch: Any = None) -> Self:
+        """Pick the genes. `y` is ignored, and so are the labels that X brings."""
+        batch = self.batch if batch is None else batch
+        _, data = self._data(X, fitting=True, also=[batch] if isinstance(batch, str) else [])
+        method = self.method or resolved(None, Design(Groups.single(data.matrix.source.shape[0])), {})[0].name
+        self.scores_ = np.array(self._pick(X, data, None, method, batch=batch)[method])
         return self

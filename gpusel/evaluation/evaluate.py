@@ -179,7 +179,9 @@ def _lists(genes: Any, matrix: Matrix, methods: list[str]) -> dict[str, Position
 
 
 def _refuse_restrictions(options: Mapping[str, Any]) -> None:
-    for name in (name for name in _RESTRICTIONS if options.get(name) is not None):
+    for name in _RESTRICTIONS:
+        if (value := options.get(name)) is None or (isinstance(value, list) and not value):
+            continue
         raise InputError(
             Name(name), " restricts what a method picks, but ", Name("genes"), " is a fixed list. ",
             "Leave it out, or also pass ", Option("methods"), ".",

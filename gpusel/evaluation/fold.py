@@ -40,9 +40,8 @@ def run_fold(fold: Fold, truth: Positions, plan: Plan) -> Outcome:
     """One more pass over X, which copies out the picked genes. `truth` has the class of every sample."""
     picks, test = [genes[: plan.k[-1]] for genes in (*fold.picks, *plan.lists)], fold.split.test
     columns, rows = np.unique(np.concatenate(picks)), np.flatnonzero(test)
-    # Where nothing was picked, any one gene keeps the shapes valid. No classifier reads it.
-    narrow = narrowed(fold.prepared, columns if len(columns) else np.arange(1))
-    sets = [np.searchsorted(columns, np.sort(genes[:k])) for genes in picks for k in plan.k]
+    narrow = narrowed(fold.prepared, columns)
+    sets: list[Positions] = [np.searchsorted(columns, np.sort(genes[:k])) for genes in picks for k in plan.k]
 
     def calls(verdicts: Iterator[_Verdict]) -> Calls:
         codes, margins = zip(*verdicts, strict=True)

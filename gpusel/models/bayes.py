@@ -31,12 +31,11 @@ class Bayes:
     """The training samples of each class."""
     alpha: float
 
-    def only(self, genes: Positions, columns: Positions | None = None) -> "Bayes":
-        """The classifier on some of its genes (by position among them), perhaps found at other `columns`."""
-        columns = self.columns[genes] if columns is None else columns
-        genes = genes[np.argsort(columns)]
-        parts = {name: getattr(self, name)[genes] for name in ("edges", "counts", "fills")}
-        return replace(self, columns=np.sort(columns), **parts)
+    def only(self, genes: Positions) -> "Bayes":
+        """The classifier on some of its genes, by position among them."""
+        return replace(
+            self, **{name: getattr(self, name)[genes] for name in ("columns", "edges", "counts", "fills")}
+        )
 
     @property
     def n_terms(self) -> int:
@@ -68,11 +67,6 @@ class Bayes:
 
 def _on_grid(logs: Floats) -> Floats:
     return np.rint(logs * _GRID) / _GRID
-
-
-def log_posterior(joint: Floats) -> Floats:
-    joint = joint - joint.max(axis=1, keepdims=True)
-    return joint - np.log(np.exp(joint).sum(axis=1, keepdims=True))
 
 
 def smoothing(alpha: float | None, n_regions: int, bayes: bool = True) -> float:

@@ -40,10 +40,11 @@ class Fold(NamedTuple):
 
 
 def with_default_for(call: Call, splits: Sequence[Split]) -> Call:
-    """The call with the default method of all samples, or of the smallest split if that one cannot use it."""
+    """The call itself or, if its method is a default that the smallest split cannot use, one with that split's."""
     design = call.study.design
     smallest = Design(design.groups, design.classes).only(min(splits, key=lambda s: s.train.sum()).train)[0]
-    if design.covariates is not None or call.methods[0].suits(smallest):
+    method = call.methods[0]
+    if design.covariates is not None or method.suits(smallest) or not method.suits(design):
         return call
     return replace(call, methods=resolved(None, smallest, call.request.options))
 
@@ -142,7 +143,7 @@ def _comparable(design: Design, train: Mask) -> Mask:
 
 def _picks(call: Call, fold: Prepared) -> list[Positions]:
     pool = call.request.pool(fold)
-    assert isinstance(call.request.k, int)
+    assert isinstance(call.request.k, int | np.integer)
     if not (k := min(call.request.k, int(pool.free.sum()) + len(pool.forced))):
         return [np.empty(0, dtype=np.int64) for _ in call.methods]
     scores = replace(call, request=replace(call.request, k=k)).scores(fold)

@@ -26,6 +26,9 @@ def assembled(raw: View, design: Design, how: Preparation, values: Values) -> Pr
 
 def narrowed(prepared: Prepared, columns: Positions) -> Prepared:
     """Only these genes, in rising order, without batches or a reference. Totals stay those of all genes."""
+    columns = (
+        columns if len(columns) else np.arange(1)
+    )  # Any one gene keeps the shapes valid where none is read.
     design = Design(prepared.groups, prepared.classes)
     share = (
         prepared.detections()[columns].mean() / design.groups.size if prepared.raw.matrix.source.sparse else 1

@@ -38,4 +38,4 @@ def require_labels(function: str, X: Any, y: Any, methods: Any) -> list[str] | N
             )
     if y is None and not brings_labels(X):
         raise InputError(f"{function} needs classes: pass ", Y, ".")
-    return asked and [method.name for method in asked]
+    return None if asked is None else [method.name for method in asked]

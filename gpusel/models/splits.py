@@ -16,6 +16,10 @@ from gpusel_kernels.arrays import to_host
 from gpusel_kernels.groups import Groups
 
 MAX_SPLITS = 10_000
+_FOLDS = 5
+_FEW_SAMPLES = 200
+_ENOUGH = 2000
+"""This many held-out samples give an error rate to about a point."""
 _Pairs = Iterable[tuple[Any, Any]]
 
 
@@ -62,6 +66,24 @@ def make_splits(
         splits.append(_checked(pair, labels, owners))
     if not splits:
         raise InputError(Name("cv"), " gives no splits. If it is a generator, it has been used up.")
+    return splits
+
+
+def held_out(data: Data, labels: Groups, groups: Any, seed: int) -> list[Split]:
+    """Splits from which to estimate an error rate: folds dealt several times for few samples, and fewer for many.
+
+    Those that leave under two classes to train on are passed over, so a tiny study may get none.
+    """
+    owners = None if groups is None else _group_codes(groups, data, labels)
+    units = labels.size if owners is None else len(np.unique(owners[labels.rows]))
+    repeats = 3 if labels.size < _FEW_SAMPLES else 1
+    splits, tested = [], 0
+    for train, test in _stratified(labels, min(_FOLDS, units), repeats, owners, seed):
+        split = Split(train & (labels.codes >= 0), test)
+        # Groups may differ much in how hard they are, so every one of them is tested.
+        if np.count_nonzero(labels.only(split.train).sizes) > 1 and (tested < _ENOUGH or owners is not None):
+            splits.append(split)
+            tested += int(test.sum())
     return splits
 
 

@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from gpusel_kernels.arrays import on_device, to_host
 from tests.containers import DEVICE, HOST, LAYOUTS, awkward, counts, each
 
 ESTIMATORS = [gpusel.RegionNB(), gpusel.GeneSelector(), gpusel.LoadingSelector()]
+raw_nb = partial(gpusel.RegionNB, calibrate=False)
 
 
 def categorical(train, y, new, d=5, alpha=None):
@@ -63,7 +65,7 @@ def test_names_out_and_set_output(estimator, check):
 @pytest.mark.parametrize("limit", [None, 20_000])
 def test_equals_categorical_nb(backend, container, limit):
     (X, y), (new, _) = awkward(), awkward(seed=1)
-    model = gpusel.RegionNB(backend=backend).fit(container(X), y).set_params(memory_limit=limit)
+    model = raw_nb(backend=backend).fit(container(X), y).set_params(memory_limit=limit)
     np.testing.assert_allclose(model.predict_log_proba(container(new)), categorical(X, y, new), atol=1e-8)
 
 
@@ -78,7 +80,7 @@ def test_device_data_gives_the_very_same_probabilities(gpu, container):
 def test_values_on_and_beside_the_edges(seed, d, alpha, dense):
     rng = np.random.default_rng(seed)
     X, y = (rng.integers(-d, d + 1, (24, 4)) / 10).astype(np.float32), np.arange(24) % 3
-    model = gpusel.RegionNB(d, alpha=alpha, backend="numpy").fit(X, y)
+    model = raw_nb(d, alpha=alpha, backend="numpy").fit(X, y)
     edges = model.edges_.T.astype(np.float32)
     new = np.concatenate([X, 3 * X, edges, edges * np.float32(1 + 1e-7), edges * np.float32(1 - 1e-7)])
     found = model.predict_log_proba(new if dense else sparse.csr_array(new))
@@ -104,7 +106,7 @@ def test_new_samples_are_normalised_and_filled_as_in_training(backend, container
     target = np.median(np.nansum(X, axis=1))
     logs = [np.log1p(A * (target / np.nansum(A.astype(float), axis=1, keepdims=True))) for A in (X, new)]
     filled = [np.where(np.isnan(A), np.nanmean(logs[0], axis=0), A) for A in logs]
-    model = gpusel.RegionNB(normalize="auto", missing="mean", backend=backend).fit(container(X), y)
+    model = raw_nb(normalize="auto", missing="mean", backend=backend).fit(container(X), y)
     expected = categorical(filled[0], y, filled[1])
     np.testing.assert_allclose(model.predict_log_proba(container(new)), expected, atol=1e-8)
 
@@ -133,7 +135,7 @@ def test_classes_are_sorted_and_labels_go_by_position():
     X, y = awkward()
     names = np.array(list("abcd"))[y]
     labels = pd.Series(pd.Categorical(names, list("dcba")), index=np.arange(len(y))[::-1])
-    model = gpusel.RegionNB().fit(pd.DataFrame(X), labels)
+    model = raw_nb().fit(pd.DataFrame(X), labels)
     assert model.classes_.tolist() == list("abcd")
     np.testing.assert_allclose(model.predict_log_proba(X), categorical(X, names, X), atol=1e-8)
 
@@ -178,7 +180,7 @@ def test_anndata_brings_names_whose_order_is_checked():
 def test_repeated_names_work_and_their_order_is_checked():
     X, y = awkward()
     frame = pd.DataFrame(X, columns=[f"g{j // 2}" for j in range(X.shape[1])])
-    model = gpusel.RegionNB().fit(frame, y)
+    model = raw_nb().fit(frame, y)
     np.testing.assert_allclose(model.predict_log_proba(frame), categorical(X, y, X), atol=1e-8)
     with pytest.raises(ValueError, match="another order"):
         model.predict(frame.iloc[:, ::-1])

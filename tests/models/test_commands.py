@@ -53,8 +53,7 @@ def predict(run, frame, options=""):
 
 
 def model_genes():
-    model = model_file.load(Path("model.json"))
-    return model.genes[model.bayes.columns].tolist()
+    return gpusel.Model.load("model.json").genes.tolist()
 
 
 def test_predictions_repeat_the_training_preparation(run, new, backend):
@@ -62,7 +61,8 @@ def test_predictions_repeat_the_training_preparation(run, new, backend):
     target = np.median(frame.sum(axis=1))
     old, given = (log_normalized(part.to_numpy(), target) for part in (frame, new))
     genes = gpusel.select(old, y, k=6).indices
-    expected = gpusel.RegionNB().fit(old[:, genes], y).predict_proba(given[:, genes])
+    expected = gpusel.RegionNB(calibrate=False).fit(old[:, genes], y).predict_proba(given[:, genes])
+    run("train train.csv --label-column label -k 6 --no-calibration -o model.json")
     found, _ = predict(run, new.iloc[:, ::-1].assign(Gene99=500), f"--backend {backend}")
     np.testing.assert_allclose(found[["p(B)", "p(NK)", "p(T)"]], expected)
     assert found["predicted"].tolist() == np.array(["B", "NK", "T"])[expected.argmax(axis=1)].tolist()
@@ -96,7 +96,7 @@ def test_a_repeated_name_is_refused(run, new):
 
 def test_values_of_another_kind_are_refused(run, new):
     found, said = predict(run, np.log1p(new))
-    assert found is None and "trained on raw counts" in said
+    assert found is None and "outside the training range" in said and "--any-scale" in said
     expected, _ = predict(run, new)
     pd.testing.assert_frame_equal(predict(run, new / 2, "--any-scale")[0], expected)
 
@@ -105,7 +105,7 @@ def test_version_1_files_still_load(run):
     found, said = run(f"predict --example srbct --model {VERSION_1}")
     data = gpusel.example("srbct")
     genes = gpusel.select(data.X[data.train], data.y[data.train], method="balanced_region", k=8).indices
-    expected = gpusel.RegionNB().fit(data.X[data.train][:, genes], data.y[data.train])
+    expected = gpusel.RegionNB(calibrate=False).fit(data.X[data.train][:, genes], data.y[data.train])
     np.testing.assert_allclose(found.iloc[:, 4:], expected.predict_proba(data.X[:, genes]))
     right = (expected.predict(data.X[:, genes]) == data.y)[~data.train].sum()
     assert f"{right} of 20 test samples" in said
@@ -122,7 +122,7 @@ def resealed(**changes):
     [
         (lambda text: text[:900], "damaged: it is not valid JSON"),
         (lambda text: text.replace('"alpha": 0.2', '"alpha": 0.3'), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade gpusel"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "Upgrade gpusel"),
         (lambda text: text.replace('"sha256"', '"x"'), "no 'sha256'"),
         (lambda text: "gene,a\n", "not a gpusel model"),
         (lambda text: "[]", "not a gpusel model"),
@@ -179,3 +179,37 @@ assert "sklearn" not in sys.modules
     root = Path(gpusel.__file__).parents[1]
     prelude = f"import sys; sys.path[:0] = {[str(root), str(root / 'kernels')]!r}"
     subprocess.run([sys.executable, "-c", prelude + script], cwd=tmp_path, check=True, capture_output=True)
+
+
+def test_a_model_for_a_targeted_assay(run, new):
+    truth = table(0)[1]
+    found, said = predict(run, new[model_genes()], "--allow-absent")
+    assert found is None and "totals are not known" in said and "--own-counts" in said
+    _, said = run(
+        "train train.csv --label-column label -k 12 --classifier logistic --own-counts -o model.json"
+    )
+    assert "In cross-validation" in said
+    assay = table(0)[0][model_genes()]
+    assert (predict(run, assay)[0]["predicted"] == truth).mean() > 0.9
+
+
+def test_an_empty_sample_gets_no_call(run, new):
+    new.iloc[3] = 0
+    found, said = predict(run, new, "-o calls.json")
+    assert "No call for 1 of the samples, such as sample 's3'" in said
+    found, _ = predict(run, new)
+    assert (
+        found["predicted"].isna().tolist()
+        == found["no_call"].notna().tolist()
+        == (new.index == "s3").tolist()
+    )
+
+
+def test_evaluate_scores_lists(run, new):
+    Path("panel.txt").write_text("Gene1\nGene2\nGene3\n")
+    start = "evaluate train.csv --label-column label --ignore-column patient --genes panel.txt"
+    found, _ = run(f"{start} --genes Gene4,Gene5,Gene6 -m pearson")
+    assert found["method"].tolist() == ["pearson", "panel.txt", "genes"] and "own_counts_accuracy" in found
+    assert run(f"{start} --table per-class")[0]["class"].tolist() == ["B", "NK", "T"]
+    assert "class_a" in run(f"{start} --table hardest-pairs --no-own-counts")[0]
+    assert "--genes has 'Gene100'" in run(f"{start} --genes Gene100")[1]
