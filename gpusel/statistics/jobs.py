@@ -8,7 +8,7 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals, Window
 from gpusel.engine.steps import NormalizingJob
 from gpusel_kernels.arrays import Array, namespace, to_float64
-from gpusel_kernels.blocks import Block, Sparse, spread, values_of, with_values
+from gpusel_kernels.blocks import Sparse, spread, with_values
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.protocol import Moments, SampleTotals
 
@@ -163,27 +163,3 @@ class SampleTotalsJob(Job):
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
         totals = SampleTotals(*(out[name] for name in SampleTotals._fields))
         backend.kernels.samples(tile.block, totals, backend.threads)
-
-
-class CountsJob(Job):
-    """Whether any value is not a count (`other`), and whether any is `zero`. NaN is neither."""
-
-    label = "Looking for raw counts"
-    scratch = 16
-
-    def outputs(self) -> dict[str, Output]:
-        return {"other": Output((1,), along=None), "zero": Output((1,), along=None)}
-
-    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        block: Block = tile.block
-        values = values_of(block)
-        for part in values[:8], values:  # most other data gives itself away at once
-            if out["other"][0]:
-                return
-            out["other"] += (part < 0).any()
-            if values.dtype.kind == "f":
-                out["other"] += (backend.xp.floor(part) < part).any()
-        out["zero"] += block.size < block.shape[0] * block.shape[1] or (values == 0).any()
-
-    def settled(self, totals: Totals) -> bool:
-        return bool(totals["other"][0])
