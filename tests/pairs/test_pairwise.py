@@ -112,6 +112,17 @@ def test_on_a_device(container, gpu):
     assert_same(gpusel.pairwise(container(X), Y), gpusel.pairwise(X, Y, backend="numpy"))
 
 
+@pytest.mark.parametrize("batch", [None, BATCH], ids=["pooled", "batches"])
+def test_vanishing_values_keep_their_effects(batch):
+    tiny, plain = (
+        gpusel.pairwise(X.astype(float) * factor, Y, batch=batch, normalize=None) for factor in (2.0**-650, 1)
+    )
+    np.testing.assert_allclose(tiny.tables["cohens_d_mean"], plain.tables["cohens_d_mean"], atol=1e-9)
+    np.testing.assert_allclose(
+        tiny.tables["delta_mean_max"] * 2.0**650, plain.tables["delta_mean_max"], atol=1e-9
+    )
+
+
 def test_counts_are_normalised_and_prepared_data_is_taken(backend):
     values, labels = counts()
     totals = values.sum(axis=1, keepdims=True, dtype=float)

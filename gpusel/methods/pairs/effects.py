@@ -37,6 +37,8 @@ class _Moments(NamedTuple):
     means: Array
     variances: Array
     detected: Array
+    boost: Array | None
+    """None, or what each gene's values were multiplied by, as in `Statistics`."""
 
 
 class Effects:
@@ -64,32 +66,33 @@ class Effects:
         xp = self._xp
         for nth in self._used:
             whole, rows, columns = self._batches[nth]
-            stats = whole.genes(genes)
+            stats = whole.genes(genes).boosted()
             sizes, sums, squares = stats.sizes[rows], stats.sums[rows], stats.squares[rows]
-            if stats.boost is not None:
-                squares = squares / stats.boost / stats.boost
             spread = squares - sums * (sums / sizes)
-            spread *= spread > squares * (
-                sizes * 2**-51
-            )  # What is left of a constant class is rounding error.
+            # What is left of a constant class is rounding error.
+            spread *= spread > squares * (sizes * 2**-51)
             table = xp.zeros((3, sums.shape[1], self._n_classes))
             found = sums / sizes, spread / xp.maximum(sizes - 1, 1), stats.nonzero[rows] / sizes
             table[:, :, columns] = xp.stack(found).transpose(0, 2, 1)
-            yield nth, _Moments(*table)
+            boost = None if whole.boost is None else whole.boost[genes]
+            yield nth, _Moments(table[0], table[1], table[2], boost)
 
     def of_pairs(self, genes: slice, differences: bool = True) -> dict[str, Array]:
-        """Each effect of class a over class b, at [gene, a, b]. It is 0 for a pair that is not compared."""
+        """Each effect of class a over class b, at [gene, a, b]. It is 0 for a pair that is not compared.
+
+        Without `differences` there is only Cohen's d. On a GPU the call waits for the device.
+        """
         xp, totals = self._xp, dict[str, Array]()
 
         def add(name: str, values: Array, weights: Array) -> None:
             values *= weights
             totals[name] = xp.add(totals[name], values, out=values) if name in totals else values
 
-        for nth, (means, variances, detected) in self.moments(genes):
+        for nth, (means, variances, detected, boost) in self.moments(genes):
             gaps, variances = _between(means), variances + _NO_VARIANCE
             ratios = variances[:, :, None] + variances[:, None]
             xp.divide(gaps, xp.sqrt(ratios, out=ratios), out=ratios)
-            if ratios.max() > _HUGE:
+            if ratios.max() > _HUGE:  # Some pair has no variance, and its means differ, if only by rounding.
                 still = xp.abs(ratios) > _HUGE
                 rounding = 1e-10 * xp.abs(means).max(axis=1)[:, None, None]
                 signs = xp.sign(gaps) * (still & (xp.abs(gaps) > rounding))
@@ -98,7 +101,7 @@ class Effects:
                 ratios *= ~still
             add("cohens_d", ratios, self._d_factors[nth])
             if differences:
-                add("delta_mean", gaps, self._shares[nth])
+                add("delta_mean", gaps if boost is None else gaps / boost[:, None, None], self._shares[nth])
                 add("delta_detected", _between(detected), self._shares[nth])
         if "signs" in totals:
             # An infinite d in one small batch would swamp the others, so it counts only if all are infinite.

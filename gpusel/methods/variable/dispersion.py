@@ -5,13 +5,15 @@ A gene's dispersion is its variance over its mean. It is standardised among the 
 
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from gpusel.methods.variable.moments import BatchMoments
 from gpusel.types import Floats, Mask, Positions
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 DispersionFlavor: TypeAlias = Literal["seurat", "cell_ranger"]
 
@@ -51,7 +53,7 @@ class Dispersions:
     scores: Floats
     """The standardised dispersions, which are NaN where they are not defined."""
     taking_part: Mask
-    bins: pd.Categorical
+    bins: "pd.Categorical"
     """The bin of each gene in the last batch."""
 
     @classmethod
@@ -59,6 +61,8 @@ class Dispersions:
         cls, moments: BatchMoments, flavor: DispersionFlavor, expressed_only: bool, n_bins: int = N_BINS
     ) -> "Dispersions":
         """For `seurat` the moments are those of the unlogged values, and the results are logged again."""
+        import pandas as pd
+
         taking_part = moments.expressed | (not expressed_only)
         means = np.where(moments.totals == 0, _LEAST_MEAN, moments.means)
         dispersions = moments.variances / means
@@ -105,8 +109,10 @@ def _mean_over_batches(table: Floats) -> Floats:
         return np.nansum(table, axis=0) / (~np.isnan(table)).sum(axis=0)
 
 
-def _bins(means: Floats, flavor: DispersionFlavor, n_bins: int) -> pd.Categorical:
+def _bins(means: Floats, flavor: DispersionFlavor, n_bins: int) -> "pd.Categorical":
     """Bins of equal width for `seurat`, and of equal counts for `cell_ranger`."""
+    import pandas as pd
+
     if flavor == "seurat":
         return pd.cut(means, n_bins)
     return pd.cut(means, np.unique([-np.inf, *np.percentile(means, _PERCENTILES), np.inf]))
@@ -114,6 +120,8 @@ def _bins(means: Floats, flavor: DispersionFlavor, n_bins: int) -> pd.Categorica
 
 def _standardised(dispersions: Floats, bins: Positions, flavor: DispersionFlavor) -> Floats:
     """By each bin's mean and standard deviation or, for `cell_ranger`, its median and median absolute deviation."""
+    import pandas as pd
+
     values = pd.Series(dispersions)
     in_bins = values.groupby(bins, sort=False)
     if flavor == "cell_ranger":
