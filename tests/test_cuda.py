@@ -80,6 +80,7 @@ RUNS = {
     "cuts": run_cuts,
     "reference": run_ranks_against_a_reference,
     "products": run_products,
+    "pairs": lambda: gpusel.pairwise(*counts(), backend="cuda"),
 }
 
 
