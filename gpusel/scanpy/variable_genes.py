@@ -142,11 +142,8 @@ def highly_variable_genes(
     n_top = None if n_top_genes is None else whole_number("n_top_genes", n_top_genes, 1)
     bounds = zip(Cutoffs._fields, (min_mean, max_mean, min_disp, max_disp), strict=True)
     cutoffs = Cutoffs(*(number(name, value, -np.inf, np.inf) for name, value in bounds))
-    n_bins, span, theta = (
-        whole_number("n_bins", n_bins, 1),
-        _positive("span", span),
-        _positive("theta", theta),
-    )
+    n_bins = whole_number("n_bins", n_bins, 1)
+    span, theta = _positive("span", span), _positive("theta", theta)
     clip = None if clip is None else number("clip", clip, 0, np.inf)
     if flavor in ("seurat_v3", "seurat_v3_paper"):
         require_loess()

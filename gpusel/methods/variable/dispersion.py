@@ -131,6 +131,5 @@ def _standardised(dispersions: Floats, bins: Positions, flavor: DispersionFlavor
         ).to_numpy()
     deviations = in_bins.transform("std")
     scores = (values - in_bins.transform("mean")) / deviations
-    return scores.mask(
-        deviations.isna() & values.notna(), 1.0
-    ).to_numpy()  # A gene alone in its bin scores 1.
+    alone = deviations.isna() & values.notna()
+    return scores.mask(alone, 1.0).to_numpy()  # A gene alone in its bin scores 1, as in scanpy.

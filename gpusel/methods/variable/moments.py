@@ -44,9 +44,8 @@ class BatchMoments:
         sizes = batches.sizes[:, None]
         with np.errstate(all="ignore"):  # The caller refuses values that are not finite.
             deviations = squares - sums * (sums / sizes)
-            deviations *= deviations > squares * (
-                sizes * 2**-51
-            )  # The rest is a constant gene's rounding error.
+            # What is left of a constant gene is rounding error.
+            deviations *= deviations > squares * (sizes * 2**-51)
             totals = sums + sizes * origin
         whole = all((np.floor(values) == values).all() for values in (low, high, sums, squares))
         return cls(sizes, totals, deviations, nonzero > 0, np.where(missing, np.nan, low), high, whole)
