@@ -20,9 +20,9 @@ bash .ci/gpu                    # measures the GPU rows
 ```
 
 Each ratio comes from one process, in which the two sides take turns with the same threads allowed. A time is the best
-warm call, end to end: checks, scoring and picking included. `select` works out p-values only when its table is asked for,
-which is a row of its own. A call of over 8 s runs once, and not every peer uses a second core. The data is made up and
-seeded, with shuffled labels.
+warm call, end to end: checks, scoring and picking included. `select` works out p-values only when its table is asked
+for, which is a row of its own. A call of over 8 s runs once, and not every peer uses a second core. The data is made
+up and seeded, with shuffled labels.
 
 | workload | shape | classes | data |
 | --- | --- | --- | --- |

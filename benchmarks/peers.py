@@ -127,8 +127,14 @@ def pairs_and_variable_genes():
     for auc, target in (True, 4), (False, 6):
         ours = partial(gpusel.pairwise, X, y, auc=auc, backend="cpu")
         theirs = partial(scranpy.score_markers, X.T, y, compute_auc=auc, num_threads=THREADS)
+        times = race(
+            {"ours": ours, "default": theirs, "alike": partial(theirs, compute_summary_min_rank=False)}
+        )
         job = f"cells: `pairwise`, {'with' if auc else 'without'} the AUC"
-        yield faster(job, "scranpy", target, *race({0: ours, 1: theirs}).values())
+        yield faster(job, "scranpy", target, times["ours"], times["default"])
+        yield faster(
+            job, "scranpy without its min-rank, which gpusel lacks", None, times["ours"], times["alike"]
+        )
     logs, counts = annotated(X, y), annotated(WORKLOADS["cells"].counts(X), y)
     for flavor, adata, module, target in [
         ("seurat", logs, scanpy.pp, 5),

@@ -99,6 +99,8 @@ def test_settled_options_may_be_repeated_but_not_changed():
     settings = gpusel.select(data, normalize=None, backend="numpy").settings
     assert (settings["normalize"], settings["batches"]) == (None, 2)
     assert gpusel.select(data, y[::-1]).settings["batches"] == 2
+    assert gpusel.select(data, method="pearson_residuals", k=3).settings["batches"] == 2
+    assert gpusel.select(data, method="pca_loading", k=3).settings["batches"] is None
     with pytest.raises(ValueError, match="already prepared, so normalize cannot become 'log'"):
         gpusel.select(data, normalize="log")
     with pytest.raises(TypeError, match="Did you mean 'normalize'"):

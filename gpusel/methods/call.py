@@ -50,7 +50,10 @@ class Call:
 
         asked, own = None if methods is None else named(methods), own_options(keywords)
         options = cast(DataOptions, among(DataOptions.__annotations__))
-        study = Study.of(X, y, options, labelled=wants_labels(asked, own), also=also, **among(_DESIGN))
+        batched = asked is not None and all("batch" in method.adjusts for method in asked)
+        study = Study.of(
+            X, y, options, labelled=wants_labels(asked, own), batched=batched, also=also, **among(_DESIGN)
+        )
         chosen = resolved(asked, study.design, own)
         return cls(study, chosen, Request.of(study.data, options=own, picking=picking, **among(_REQUEST)))
 

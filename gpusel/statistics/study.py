@@ -81,12 +81,16 @@ class Study:
         options: DataOptions,
         *,
         labelled: bool = True,
+        batched: bool = False,
         batch: Any = None,
         covariates: Any = None,
         reference: Any = None,
         also: Sequence[Any] = (),
     ) -> "Study":
-        """Unless `labelled`, the labels that X brings are ignored. `also` has further per-sample arguments."""
+        """`also` has further per-sample arguments, which may name columns of a frame.
+
+        Unless `labelled`, the labels that X brings are ignored, and so are its batches unless `batched`.
+        """
         unexpected_keywords(options, DataOptions.__annotations__)
         how, resources, which = (_grouped(kind, options) for kind in (Preparation, Resources, _Matrix))
         if is_a(X, "anndata", "AnnData") and "log1p" in X.uns and how.log_base is None:
@@ -107,17 +111,15 @@ class Study:
         if y is not None:
             labels = as_labels(y, data)
             design = Design(labels.groups, labels.classes)
-        elif isinstance(X, Prepared) and (labelled or X.classes is None):
+        elif isinstance(X, Prepared) and labelled:
             design = X.design
         else:
             design = Design(Groups.single(data.matrix.source.shape[0]))
         if (
-            isinstance(X, Prepared) and design is not X.design and labelled
-        ):  # It keeps its batches for other labels.
-            kept = X.terms
-            batch, covariates = (
-                old if new is None else new for new, old in zip((batch, covariates), kept, strict=True)
-            )
+            isinstance(X, Prepared) and design is not X.design
+        ):  # Its terms hold for other labels, or for none.
+            batch = X.terms[0] if batch is None and (labelled or batched) else batch
+            covariates = X.terms[1] if covariates is None and labelled else covariates
         for name, value in ("covariates", covariates), ("reference", reference):
             if value is not None and design.classes is None:
                 raise InputError(Name(name), " compares classes, so it needs labels: pass ", Y, ".")
