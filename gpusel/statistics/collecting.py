@@ -12,6 +12,7 @@ from gpusel.statistics.by_class import Need, Statistics, region_edges
 from gpusel.statistics.contrasts import Contrast
 from gpusel.statistics.jobs import CountJob, MomentsJob, RangeJob, TallyJob
 from gpusel.statistics.ranks import RankJob, for_ranks
+from gpusel.statistics.reference import ReferenceCountJob
 from gpusel.statistics.subsets import Subset, reduce_each
 from gpusel.types import Floats, Mask, Positions
 from gpusel_kernels.arrays import Array, namespace, to_host
@@ -21,6 +22,8 @@ LARGEST = 1e140
 """The largest magnitude whose squares add up safely in float64. Under its inverse, squares underflow."""
 _BOOST = 2.0**600
 _ROUNDING = 4e-15
+_FEW_CLASSES = 32
+"""Up to this many classes, counting the reference again for each is faster than sorting it once."""
 _FAR = 8
 """How many times its own range a gene may lie from the origin of its sums before they lose digits."""
 
@@ -125,7 +128,7 @@ def further(view: View, strata: Sequence[Moments], need: Need, n_regions: int) -
     """For each stratum, the fields of `Statistics` that `need` adds to its moments.
 
     Regions take one pass and ranks another, however many strata and classes there are. Against a reference,
-    the ranges of the classes take one more.
+    the ranges of the classes take one more, and with many classes so do the reference's own regions.
     """
     found: list[dict[str, Array]] = [{} for _ in strata]
     cuts = {
@@ -168,7 +171,8 @@ def _against_reference(view: View, strata: Sequence[Moments], cuts: dict[str, in
     classes = [(m.stratum, code) for m in strata for code in range(m.stratum.groups.n_classes)]
     alone = (stratum.members([code]) for stratum, code in classes)
     ranges = iter(reduce_each(view, [Subset(rows, RangeJob(groups)) for rows, groups in alone]))
-    found, jobs = [], []
+    found, jobs, lookups = [], [], []
+    many = max(m.stratum.groups.n_classes for m in strata) > _FEW_CLASSES
     with view.backend.activate():
         for moments in strata:
             stratum, xp = moments.stratum, namespace(moments.stats.sums)
@@ -178,12 +182,20 @@ def _against_reference(view: View, strata: Sequence[Moments], cuts: dict[str, in
             low = np.minimum(low, low[stratum.reference])
             high = np.where(moments.low < moments.high, np.maximum(high, high[stratum.reference]), low)
             found.append({"low": xp.asarray(low), "span": xp.asarray(high - low)})
-            for code in range(len(own) if cuts else 0):
-                rows, pair = stratum.members(list(dict.fromkeys([code, stratum.reference])))
+            if not cuts:
+                continue
+            for code in range(len(own)):
+                rows, pair = stratum.members(
+                    [code] if many else list(dict.fromkeys([code, stratum.reference]))
+                )
                 jobs.append(Subset(rows, CountJob(pair, _edges(low[code], high[code], cuts))))
-        counts = iter(reduce_each(view, jobs))
+            if many:
+                rows, regions = stratum.members([stratum.reference])[0], tuple(cuts.values())
+                lookups.append(Subset(None, ReferenceCountJob(rows, stratum.reference, low, high, regions)))
+        counts, looked_up = iter(reduce_each(view, jobs)), iter(reduce_each(view, lookups))
         for fields in found if cuts else []:
             pairs = [next(counts)["above"] for _ in range(len(fields["low"]))]
-            for side, prefix in (0, ""), (-1, "reference_"):
-                fields |= _split(xp.stack([pair[:, side] for pair in pairs], axis=1), cuts, prefix)
+            fields |= _split(xp.stack([pair[:, 0] for pair in pairs], axis=1), cuts)
+            other = next(looked_up)["above"] if many else xp.stack([pair[:, -1] for pair in pairs], axis=1)
+            fields |= _split(other, cuts, "reference_")
     return found
