@@ -73,9 +73,12 @@ def test_ranks_take_one_more_pass_and_leave_nothing(tmp_path, spills, loads):
     assert [file.closed for file in spills] == [True]
 
 
-@pytest.mark.parametrize(("matrix", "passes"), [(X, 2), (counts(300, 60)[0], 2)])
-def test_looking_for_counts_takes_no_pass_of_its_own(matrix, passes, tmp_path, loads):
-    gpusel.select(PLAIN["csr"](matrix, tmp_path), y, normalize="auto", memory_limit="150kB")
+@pytest.mark.parametrize("matrix", [X, counts(300, 60)[0]])
+@pytest.mark.parametrize(("normalize", "passes"), [(None, 1), ("auto", 2)])
+def test_moments_take_one_pass_and_the_scale_another(matrix, normalize, passes, tmp_path, loads):
+    gpusel.select(
+        PLAIN["csr"](matrix, tmp_path), y, method="pearson", normalize=normalize, memory_limit="150kB"
+    )
     assert passes <= sum(loads) / len(matrix) < passes + 0.5
 
 
