@@ -73,7 +73,7 @@ def test_ranks_take_one_more_pass_and_leave_nothing(tmp_path, spills, loads):
     assert [file.closed for file in spills] == [True]
 
 
-@pytest.mark.parametrize("matrix", [X, counts(300, 60)[0]])
+@pytest.mark.parametrize("matrix", [np.log1p(counts(300, 60)[0]), counts(300, 60)[0]])
 @pytest.mark.parametrize(("normalize", "passes"), [(None, 1), ("auto", 2)])
 def test_moments_take_one_pass_and_the_scale_another(matrix, normalize, passes, tmp_path, loads):
     gpusel.select(
