@@ -52,7 +52,7 @@ class Resources:
 class Backend:
     """A set of kernels, and the resources that a call may use."""
 
-    name: str
+    name: BackendName
     threads: int
     memory_limit: int | None = None
     devices: tuple[int, ...] = ()
@@ -159,7 +159,7 @@ def _first_line(error: Exception) -> str:
 _sizeable_calls = 0
 
 
-def _fastest(values: int, effort: float, threads: int) -> str:
+def _fastest(values: int, effort: float, threads: int) -> BackendName:
     """The backend that finishes first on host data, counting the time to load numba or start CUDA."""
     global _sizeable_calls
     work = values * effort
@@ -187,7 +187,7 @@ def choose_backend(
     `home` is the device that holds the data, if one does. The job has `values` stored values, and takes
     `effort` times as long for each as the default method does on dense data.
     """
-    name: str = one_of("backend", resources.backend, ("auto", *BACKENDS))
+    name: BackendName = one_of("backend", resources.backend, ("auto", *BACKENDS))
     n_threads, memory_limit, devices = resources.n_threads, resources.memory_limit, resources.devices
     threads = available_threads() if n_threads in (None, -1) else whole_number("n_threads", n_threads, 1, 256)
     limit = None if memory_limit is None else parse_size(memory_limit)

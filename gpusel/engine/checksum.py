@@ -30,7 +30,7 @@ def checksum(*arrays: Array, quick: bool = False) -> int:
     device = any(map(on_device, arrays))
     if quick and not device and sum(array.nbytes for array in arrays) > QUICK_BYTES:
         pieces = pieces[:: max(len(pieces) // _SAMPLED_PIECES, 1)] + pieces[-1:]
-    return zlib.crc32(np.array(parallel(_of_piece, pieces, 1 if device else available_threads()), np.uint32))
+    return hash(tuple(parallel(_of_piece, pieces, 1 if device else available_threads())))
 
 
 def _pieces(array: Array) -> list[Array]:

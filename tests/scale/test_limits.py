@@ -73,9 +73,9 @@ def test_ranks_take_one_more_pass_and_leave_nothing(tmp_path, spills, loads):
     assert [file.closed for file in spills] == [True]
 
 
-@pytest.mark.parametrize("matrix", [np.log1p(counts(300, 60)[0]), counts(300, 60)[0]])
-@pytest.mark.parametrize(("normalize", "passes"), [(None, 1), ("auto", 2)])
-def test_moments_take_one_pass_and_the_scale_another(matrix, normalize, passes, tmp_path, loads):
+@pytest.mark.parametrize(("shift", "normalize", "passes"), [(0, None, 1), (0, "auto", 2), (-1.5, "auto", 1)])
+def test_moments_take_one_pass_and_normalising_another(shift, normalize, passes, tmp_path, loads):
+    matrix = counts(300, 60)[0] + shift
     gpusel.select(
         PLAIN["csr"](matrix, tmp_path), y, method="pearson", normalize=normalize, memory_limit="150kB"
     )

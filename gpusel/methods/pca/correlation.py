@@ -78,7 +78,8 @@ class _LowerGram(Job):
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
         from cupy.cublas import syrk
 
-        for block, _ in self.scaling.pieces(tile, SAMPLES, backend):
+        for piece in self.scaling.pieces(tile, SAMPLES, backend):
+            block: Array = piece.block
             syrk("T", block.astype(np.float32, order="C"), out["gram"], beta=1.0, lower=True)
 
 
