@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.engine.backends import Backend, Resources, choose_backend
+from gpusel.engine.backends import GPU, Backend, Resources, choose_backend
 from gpusel.engine.job import GENES, SAMPLES, Partial, Tile, Window
 from gpusel.engine.memory import TooLargeError, format_size
 from gpusel.engine.task import Task
@@ -131,7 +131,9 @@ class LocalSource(Source):
         if not self.stored:
             return None
         line = Window.whole(self.shape).along(self.major, slice(0, 1))
-        return to_host(values_of(self.read(line, Backend("numpy", 1))).ravel()[:_PEEK])
+        backend = Backend("numpy", 1) if self.home is None else Backend(GPU, 1, devices=(self.home,))
+        with backend.activate():
+            return to_host(values_of(self.read(line, backend)).ravel()[:_PEEK])
 
     def read_bytes(self, axis: int) -> int:
         """The bytes that reading takes for each stored value, when cutting along an axis. 0 for views."""

@@ -1,5 +1,6 @@
 """Scoring prepared data without labels."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -131,7 +132,10 @@ class Loadings(Ranking):
         return best_size(Columns.uncentred(View(Matrix(DenseSource(factor)), backend), lengths), order, omega)
 
 
-_OPTIONS = {"omega": partial(number, "omega", least=0, most=1), "n_components": _check_components}
+_OPTIONS: dict[str, Callable[[Any], object]] = {
+    "omega": partial(number, "omega", least=0, most=1),
+    "n_components": _check_components,
+}
 register(
     Method(
         "pca_loading",
