@@ -146,11 +146,11 @@ def test_cuda_without_a_device_says_what_to_install(emulated):
 
 
 def test_only_shortlists_leave_the_device(emulated):
-    X, y = awkward(200, 20_000, 8)
+    X, y = awkward(200, 20_000, 16)
     on_device = DEVICE["cupy C"](X)
     emulated.reset_counters()
-    gpusel.select(on_device, y)
-    assert emulated.downloaded_bytes < 8 * 20_000 * 8 / 2
+    gpusel.select(on_device, y, method="balanced_region")
+    assert emulated.downloaded_bytes < 16 * 20_000 * 8 / 2
     assert emulated.synchronisations <= 8
 
 

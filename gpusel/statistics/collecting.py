@@ -15,11 +15,12 @@ from gpusel.statistics.ranks import RankJob, for_ranks
 from gpusel.statistics.reference import ReferenceCountJob
 from gpusel.statistics.subsets import Subset, reduce_each
 from gpusel.types import Floats, Mask, Positions
-from gpusel_kernels.arrays import Array, namespace, to_host
+from gpusel_kernels.arrays import Array, all_to_host, namespace, to_host
 from gpusel_kernels.groups import Groups
 
 LARGEST = 1e140
 """The largest magnitude whose squares add up safely in float64. Under its inverse, squares underflow."""
+BOUNDS = ("low", "high", "origin")
 _BOOST = 2.0**600
 _ROUNDING = 4e-15
 _FEW_CLASSES = 32
@@ -72,16 +73,21 @@ def moments_by_stratum(view: View, strata: Sequence[Stratum], dropped: Mask) -> 
 
 
 def as_moments(
-    view: View, strata: Sequence[Stratum], found: Sequence[Totals], dropped: Mask
+    view: View,
+    strata: Sequence[Stratum],
+    found: Sequence[Totals],
+    dropped: Mask,
+    bounds: Sequence[Floats] = (),
 ) -> list[Moments]:
     """From the totals of `MomentsJob`. The rare genes whose sums have lost digits are summed again.
 
     Those are genes with a vanishing range, and genes of a sparse matrix that are far from 0 in every sample.
+    `bounds` has each stratum's `low`, `high` and `origin`, if the caller already has them on the host.
     """
     with view.backend.activate():
         xp = namespace(found[0]["sums"])
-        bounds = to_host(xp.stack([totals[name] for totals in found for name in ("low", "high", "origin")]))
-        low, high, origin = bounds.reshape(len(strata), 3, -1).transpose(1, 0, 2)
+        bounds = bounds or all_to_host(*(totals[name] for totals in found for name in BOUNDS))
+        low, high, origin = (np.array(bounds[nth :: len(BOUNDS)]) for nth in range(len(BOUNDS)))
         # A gene that is the same share of every total varies, once normalised, only by the logarithm's rounding.
         noise = _ROUNDING * any(isinstance(step, LogNormalize) for step in view.steps)
         high = np.where(dropped | (high - low <= noise * high), low, high)

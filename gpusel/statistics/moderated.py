@@ -11,7 +11,7 @@ import numpy as np
 from gpusel.statistics.by_class import NEGLIGIBLE
 from gpusel.statistics.linear import LinearModel
 from gpusel.types import Floats
-from gpusel_kernels.arrays import Array, namespace, to_host
+from gpusel_kernels.arrays import Array, all_to_host, namespace
 
 _FLOOR = 1e-5
 """No variance counts as less than this share of the median one, so that its logarithm is finite."""
@@ -32,8 +32,8 @@ def moderated(model: LinearModel) -> Moderated:
     stats, own = model.stats, model.freedom
     xp = namespace(stats.sums)
     boost = xp.ones_like(stats.span) if stats.boost is None else stats.boost
-    squares, means, span, boost = to_host(
-        xp.stack([model.residual_squares(), stats.overall_means(), stats.span, boost])
+    squares, means, span, boost, sizes = all_to_host(
+        model.residual_squares(), stats.overall_means(), stats.span, boost, stats.sizes
     )
     genes = np.flatnonzero(span > 0)
     precision, prior_freedom = np.zeros(len(span)), 0.0
@@ -43,7 +43,7 @@ def moderated(model: LinearModel) -> Moderated:
         prior_freedom, prior = _prior(variances, own, means[genes])
         share = own / (prior_freedom + own)
         precision[genes] = 1 / np.maximum(np.sqrt((1 - share) * prior + share * variances), NEGLIGIBLE) / unit
-    spread = np.sqrt(model.nuisance.variances(to_host(stats.sizes)[:, 0], stats.contrast.reference))
+    spread = np.sqrt(model.nuisance.variances(sizes[:, 0], stats.contrast.reference))
     t = model.differences()
     t *= xp.asarray(precision)
     t *= xp.asarray(1 / spread[:, None])

@@ -14,12 +14,12 @@ from gpusel.engine.steps import Fill, LogNormalize, Widen
 from gpusel.engine.view import View
 from gpusel.errors import InputError, Name, Option, Part, X
 from gpusel.inputs.labels import Labels
-from gpusel.statistics.collecting import LARGEST, Moments, Stratum, as_moments
+from gpusel.statistics.collecting import BOUNDS, LARGEST, Moments, Stratum, as_moments
 from gpusel.statistics.jobs import MomentsJob, RangeJob, SampleTotalsJob
 from gpusel.statistics.scale import LARGEST_LOG, Samples, Scale, judge, looks_like_counts, require_one_scale
 from gpusel.statistics.subsets import Subset, reduce_each
 from gpusel.types import Floats, Mask, Missing, Normalize, Positions
-from gpusel_kernels.arrays import namespace, to_host
+from gpusel_kernels.arrays import all_to_host, namespace, to_host
 from gpusel_kernels.groups import Groups
 
 _FEW_SAMPLES = 2000
@@ -93,7 +93,7 @@ def fit_values(
         if samples and (how.normalize == "log" or samples.only(groups.rows).plain_counts(raw.shape[1])):
             survey = Survey("abundances", samples)
         else:
-            raw, found, survey = _surveyed(raw, summing, how, samples)
+            raw, found, by_gene, survey = _surveyed(raw, summing, how, samples)
     view, target = raw, None
     if survey.samples is not None:
         require_counts(raw, groups, survey.samples)
@@ -101,31 +101,28 @@ def fit_values(
         target = float(how.target_sum or (np.median(totals[totals > 0]) if totals.any() else 1))
         view, found = normalized(raw, survey.samples.total, target), None
     if found is None:
-        view, (found,) = _checked(view, groups, [summing], how.missing != "raise")
-    missing, fills = to_host(found["missing"]), None
+        view, (found,), by_gene = _checked(view, groups, [summing], how.missing != "raise")
+    missing, fills, bounds = by_gene["missing"], None, [by_gene[name] for name in BOUNDS]
     dropped = (missing > 0) & (how.missing == "drop")
     if missing.any():
-        fills = _fills(view, groups, found, missing, how.missing == "mean")
+        fills, bounds = _fills(view, groups, by_gene, how.missing == "mean"), []
         view = view.then(Fill(fills))
         _sum_again(view, groups, found, np.flatnonzero(missing))
-    (moments,) = as_moments(view, [Stratum(None, groups)], [found], dropped)
+    (moments,) = as_moments(view, [Stratum(None, groups)], [found], dropped, bounds)
     return Values(view, survey, target, moments, missing, dropped, fills)
 
 
 def _surveyed(
     raw: View, summing: MomentsJob, how: Preparation, samples: Samples | None
-) -> tuple[View, Totals, Survey]:
-    """Sum the values as they are, and judge their scale from those sums."""
+) -> tuple[View, Totals, Totals, Survey]:
+    """Sum the values as they are, and judge their scale. The first three results are as from `_checked`."""
     auto, groups, jobs = how.normalize == "auto", summing.groups, [summing, SampleTotalsJob()]
     together = auto and samples is None and raw.shape[0] <= _FEW_SAMPLES
-    raw, (found, *more) = _checked(raw, groups, jobs[: 1 + together], how.missing != "raise")
+    raw, (found, *more), by_gene = _checked(raw, groups, jobs[: 1 + together], how.missing != "raise")
     samples = Samples.of(more[0]) if more else samples
-    with raw.backend.activate():
-        means = found["origin"] + found["sums"][0].sum(axis=0) / groups.size
-        by_gene = [found["low"], found["high"], means, found["nonzero"].sum(axis=0), found["missing"]]
-        low, high, means, nonzero, missing = to_host(
-            namespace(means).stack([a.astype(float) for a in by_gene])
-        )
+    low, high, means, nonzero, missing = (
+        by_gene[name] for name in ("low", "high", "means", "nonzero", "missing")
+    )
     if gaps := missing.any():  # The sums of a gene with gaps mean nothing, so its range stands in for them.
         low, high = np.where(low <= high, low, 0), np.where(low <= high, high, 0)
         means = np.where(missing > 0, (low + high) / 2, means)
@@ -142,7 +139,7 @@ def _surveyed(
     normalize = auto and scale == "abundances"
     if auto and (samples or normalize or high.max() > LARGEST_LOG):
         require_one_scale(surveyed(), groups.rows, raw.matrix)
-    return raw, found, Survey(scale, surveyed() if normalize else None)
+    return raw, found, by_gene, Survey(scale, surveyed() if normalize else None)
 
 
 def normalized(view: View, totals: Floats, target: float) -> View:
@@ -163,22 +160,27 @@ def checked_ranges(view: View, groups: Groups, allow_nan: bool) -> tuple[View, T
 
     Values that cannot be scored are refused.
     """
-    view, (found,) = _checked(view, groups, [RangeJob(groups)], allow_nan)
-    return view, {name: to_host(array) for name, array in found.items()}
+    view, _, by_gene = _checked(view, groups, [RangeJob(groups)], allow_nan)
+    return view, by_gene
 
 
-def _checked(view: View, groups: Groups, jobs: list[Job], allow_nan: bool) -> tuple[View, list[Totals]]:
-    """Run jobs in one pass. The first finds the ranges, from which bad values are refused."""
+def _checked(
+    view: View, groups: Groups, jobs: list[Job], allow_nan: bool
+) -> tuple[View, list[Totals], Totals]:
+    """Run jobs in one pass. The first finds the ranges, from which bad values are refused.
+
+    It gives a view that the backend reads exactly, each job's totals, and on the host those of the first job
+    that have one value a gene. For moments these include the `means`, and `nonzero` over all classes.
+    """
     found = reduce_each(view, [Subset(None, job) for job in jobs])
-    ranges = found[0]
-    with view.backend.activate():
-        flags = [
-            ranges["flushed"] > 0,
-            (ranges["low"] < -LARGEST) | (ranges["high"] > LARGEST),
-            ranges["missing"] > 0,
-        ]
-        flushed, huge, holed = to_host(namespace(flags[0]).stack(flags))
-    if flushed.any():
+    own = {name: array for name, array in found[0].items() if array.ndim == 1}
+    if "sums" in found[0]:
+        with view.backend.activate(), np.errstate(all="ignore"):  # Values that overflow are refused below.
+            own["means"] = own["origin"] + found[0]["sums"][0].sum(axis=0) / groups.size
+            own["nonzero"] = found[0]["nonzero"].sum(axis=0, dtype=np.int32)
+    by_gene = dict(zip(own, all_to_host(*own.values()), strict=True))
+    huge, holed = (by_gene["low"] < -LARGEST) | (by_gene["high"] > LARGEST), by_gene["missing"] > 0
+    if by_gene["flushed"].any():
         return _checked(view.then(Widen()), groups, jobs, allow_nan)
     if huge.any():
         advice = f"Values must be finite, and at most {LARGEST:g} in magnitude."
@@ -187,12 +189,13 @@ def _checked(view: View, groups: Groups, jobs: list[Job], allow_nan: bool) -> tu
         fill, drop = Option("missing", "mean"), Option("missing", "drop")
         parts = "Pass ", fill, " to fill missing values, or ", drop, " to leave such genes out."
         _refuse(view, groups, holed, np.isnan, *parts)
-    return view, found
+    return view, found, by_gene
 
 
-def _fills(view: View, groups: Groups, found: Totals, missing: Positions, by_mean: bool) -> Floats:
+def _fills(view: View, groups: Groups, by_gene: Totals, by_mean: bool) -> Floats:
     """Each gene's least value or, `by_mean`, the mean of the values that it has. A gene with none gets 0."""
-    low, high = (np.where(missing < groups.size, to_host(found[name]), 0) for name in ("low", "high"))
+    missing = by_gene["missing"]
+    low, high = (np.where(missing < groups.size, by_gene[name], 0) for name in ("low", "high"))
     if by_mean:
         holed = np.flatnonzero(missing)
         stand_in = np.clip(0.0, low[holed], high[holed])

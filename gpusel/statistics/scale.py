@@ -6,19 +6,20 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpusel.engine.job import SAMPLES, Tile, Totals
+from gpusel.engine.backends import Backend
+from gpusel.engine.job import SAMPLES, Job, Output, Tile, Totals
 from gpusel.engine.view import Matrix, View
 from gpusel.errors import InputError, Option
-from gpusel.statistics.jobs import SampleTotalsJob
 from gpusel.types import Floats, Positions
-from gpusel_kernels.arrays import Array, namespace, to_host
-from gpusel_kernels.blocks import values_of
+from gpusel_kernels.arrays import Array, all_to_host, namespace, to_float64, to_host
+from gpusel_kernels.blocks import densify, take_genes, values_of
 
 Scale: TypeAlias = Literal["abundances", "linear", "logarithms"]
 """Unlogged counts, TPM and the like, which "auto" normalises; other unlogged values; or logarithms."""
 
 LARGEST_LOG = 50
 """No logarithm of an abundance comes near this, so a larger value is not one."""
+_FEW_ROWS = 32
 _LEAST_FOR_DEPTH = 20
 _LEAST_GENES = 50
 """With fewer genes, a sample's extremes say too little about its scale."""
@@ -35,7 +36,7 @@ class Samples(NamedTuple):
 
     @classmethod
     def of(cls, totals: Totals) -> "Samples":
-        return cls(**{name: to_host(totals[name]) for name in cls._fields})
+        return cls(*all_to_host(*(totals[name] for name in cls._fields)))
 
     def only(self, rows: Positions) -> "Samples":
         return Samples(*(values[rows] for values in self))
@@ -142,11 +143,34 @@ class Unlog:
 def likely_base(view: View, rows: Positions, low: Floats, high: Floats, zeros: float) -> float:
     """The base of logarithms that nobody has declared: e for single cells, as scanpy takes it, and else 2.
 
-    Values that could be either are natural logarithms if undoing those gives all samples the same total.
+    Values that could be either are natural logarithms if undoing those gives the first samples one total.
     """
     if low.min() != 0 or high.max() > np.log1p(1e6):
         return 2.0
     if zeros > 0.6:
         return float(np.e)
-    totals = to_host(view.then(Unlog(np.e)).reduce(SampleTotalsJob())["total"])[rows]
-    return float(np.e) if np.ptp(totals[totals > 0]) <= 0.02 * totals.max() else 2.0
+    totals = to_host(view.reduce(_UnloggedTotals(rows[:_FEW_ROWS], view.shape[1]))["totals"])
+    totals = totals[totals > 0]
+    return float(np.e) if len(totals) and np.ptp(totals) <= 0.02 * totals.max() else 2.0
+
+
+@dataclass
+class _UnloggedTotals(Job):
+    """The totals of `expm1(x)` in a few rows. It stops reading once it has seen all their values."""
+
+    rows: Positions
+    n_genes: int
+
+    def outputs(self) -> dict[str, Output]:
+        return {"totals": Output((len(self.rows),), along=None), "seen": Output((1,), along=None)}
+
+    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
+        rows, xp = tile.window.rows, backend.xp
+        own = slice(*np.searchsorted(self.rows, [rows.start, rows.stop]).tolist())
+        if own.start < own.stop:
+            values = densify(take_genes(tile.block.T, xp.asarray(self.rows[own] - rows.start)))
+            out["totals"][own] += xp.expm1(to_float64(values)).sum(axis=0)
+            out["seen"] += values.size
+
+    def settled(self, totals: Totals) -> bool:
+        return bool(totals["seen"][0] == len(self.rows) * self.n_genes)

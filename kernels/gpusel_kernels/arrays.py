@@ -25,6 +25,19 @@ def to_host(array: Array) -> Array:
     return array.get() if on_device(array) else array
 
 
+def all_to_host(*arrays: Array) -> list[Array]:
+    """Several arrays of one side, on the host. From a GPU they come in one transfer, which is one wait."""
+    if not on_device(arrays[0]):
+        return list(arrays)
+    xp = namespace(arrays[0])
+    with beside(arrays[0]):
+        joined = xp.concatenate(
+            [xp.ascontiguousarray(array).ravel().view(np.uint8) for array in arrays]
+        ).get()
+    parts = np.split(joined, np.cumsum([array.nbytes for array in arrays[:-1]], dtype=np.int64))
+    return [part.copy().view(a.dtype).reshape(a.shape) for part, a in zip(parts, arrays, strict=True)]
+
+
 def to_float64(array: Array) -> Array:
     """An exact float64 copy."""
     if on_device(array) and array.dtype == np.float32:
