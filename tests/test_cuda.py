@@ -58,6 +58,12 @@ def run_ranks_against_a_reference():
     np.testing.assert_equal(ranked(X, groups, "cuda", 1), ranked(X, groups, "numpy", 1))
 
 
+def run_pairs():
+    X, y = counts(300, 40)
+    ours, expected = (gpusel.pairwise(X, y, backend=backend).to_frame(0) for backend in ("cuda", "numpy"))
+    np.testing.assert_allclose(ours["auc_mean"].sort_index(), expected["auc_mean"].sort_index())
+
+
 def run_products():
     import cupy
 
@@ -79,6 +85,7 @@ RUNS = {
     "normalising": partial(run_layouts, np.float32, normalize="log"),
     "cuts": run_cuts,
     "reference": run_ranks_against_a_reference,
+    "pairs": run_pairs,
     "products": run_products,
     "pairs": lambda: gpusel.pairwise(*counts(), backend="cuda"),
 }

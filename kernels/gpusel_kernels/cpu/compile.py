@@ -13,11 +13,13 @@ from gpusel_kernels.threads import worthwhile
 
 index = np.uint64
 """Kernels index with unsigned values, which spares numba's test for a negative index."""
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+"""Division by zero does not raise, and no time is spent on a wrapper for callers in C."""
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use, without the GIL, and cache on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # If no folder is writable, each process compiles for itself.
         compiled.enable_caching()
     return compiled
@@ -29,8 +31,8 @@ def reordering_kernel(function: Callable[..., Any]) -> Any:
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    """A helper that is compiled into each kernel that calls it."""
-    return numba.njit(forceinline=True, fastmath=False, error_model="numpy")(function)
+    """A helper that is compiled into each kernel that calls it. Python cannot call it."""
+    return numba.njit(forceinline=True, fastmath=False, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def frozen(array: Array) -> Array:
