@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import sparse
 
 from gpusel.engine.backends import Backend
@@ -171,3 +173,23 @@ def test_other_types(run, dtype):
     scale = np.linspace(1, 2, len(X))
     found = run(MomentsJob(groups), X, LogNormalize(scale))
     assert_moments(found, np.log1p(X * scale[:, None]), groups, rtol=0 if run.on_host else 1e-15)
+
+
+@settings(max_examples=15)
+@given(
+    shape=st.tuples(st.sampled_from([1, 2, 17, 300]), st.sampled_from([1, 16, 33, 260])),
+    density=st.sampled_from([0, 0.05, 1]),
+    n_classes=st.sampled_from([1, 3, 150]),
+    normalizes=st.booleans(),
+)
+def test_any_shape(run, shape, density, n_classes, normalizes):
+    rng = np.random.default_rng(0)
+    X = (rng.geometric(0.3, shape) * (rng.random(shape) < density)).astype(np.float32)
+    groups = Groups(np.append(0, rng.integers(-1, n_classes, len(X) - 1)).astype(np.int32), n_classes)
+    np.testing.assert_array_equal(run(SampleTotalsJob(), X)["total"], X.sum(axis=1))
+    scale = rng.uniform(1, 2, len(X))
+    steps, values = ([LogNormalize(scale)], np.log1p(X * scale[:, None])) if normalizes else ([], X)
+    assert_moments(run(MomentsJob(groups), X, *steps), values, groups, rtol=1e-15)
+    edges = rng.uniform(-1, 3, (2, shape[1]))
+    expected = [by_class(values >= edge, groups) for edge in edges]
+    np.testing.assert_array_equal(run(CountJob(groups, edges), X, *steps)["above"], expected)

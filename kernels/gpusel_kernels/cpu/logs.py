@@ -14,7 +14,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpusel_kernels.arrays import Array, aligned_zeros, comparison_type, flatten
 from gpusel_kernels.blocks import Block, Sparse, stored_by_gene, with_values
-from gpusel_kernels.cpu.compile import balanced, frozen, index, inline, kernel
+from gpusel_kernels.cpu.compile import balanced, frozen, index, inline, kernel, parts
 from gpusel_kernels.cpu.simd import convert, lane, load, look_up, prefetch, store, strided
 from gpusel_kernels.threads import parallel, shares, worthwhile
 
@@ -28,8 +28,8 @@ def log_normalize(block: Block, scale: Array, threads: int) -> Block:
     """A float64 copy of a block, normalised."""
     logs = Logs(block, scale, threads)
     if isinstance(block, Sparse):
-        x, step = block.data, 1
-        starts = ends = block.indptr.astype(np.int64)
+        x, _, starts = parts(block)
+        step, ends = 1, starts
     else:
         lines = block.T if logs.by_gene else block
         (x, line_step, step), numbers = flatten(lines), np.arange(len(lines) + 1)

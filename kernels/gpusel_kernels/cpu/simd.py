@@ -2,7 +2,8 @@
 
 numba vectorises only long loops over adjacent values. These operations also cover narrow and strided
 matrices, and the few edges of one gene. Arrays must be C-contiguous; they are indexed as if flat.
-numba's cache does not notice a change to this file: delete `__pycache__` after editing it.
+numba's cache notices only changes to a kernel's own file. Delete `__pycache__` after editing this one, or an
+`inline` helper that kernels in other files call.
 """
 
 import operator
