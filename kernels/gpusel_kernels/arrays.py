@@ -59,6 +59,7 @@ def round_up(edges: Array, dtype: Any) -> Array:
     with np.errstate(over="ignore", under="ignore"):
         rounded = edges.astype(np.float32, order="C")
     bits = rounded.view(np.int32)
+    # The next float32 up has bits one greater if it is positive, and one less if it is negative.
     bits += (rounded < edges) * ((bits >> 31) | 1)
     return rounded
 

@@ -59,7 +59,7 @@ class Groups:
     @cached_property
     def order(self) -> Array:
         """The samples that take part, class by class."""
-        narrow = self.codes.astype(np.min_scalar_type(-self.n_classes))  # short keys get a radix sort
+        narrow = self.codes.astype(np.min_scalar_type(-self.n_classes))  # NumPy sorts narrow keys fastest.
         return np.argsort(narrow, kind="stable")[len(self.codes) - self.size :]
 
     def chunks(self, size: int) -> tuple[Array, Array]:

@@ -115,8 +115,8 @@ class _Route:
                 yield self._patch(values, ends[:-1] - genes.start, codes, 1, genes, 0)
             return
         # Genes are copied whole from one sample to another, with any samples between that are left out.
-        for some in np.split(rows, np.flatnonzero(np.diff((rows - rows[0]) // (logs.piece // LANES))) + 1):
-            (kept, codes), top, height = self._in_runs(some), some[0], int(some[-1] + 1 - some[0])
+        for near in np.split(rows, np.flatnonzero(np.diff((rows - rows[0]) // (logs.piece // LANES))) + 1):
+            (kept, codes), top, height = self._in_runs(near), near[0], int(near[-1] + 1 - near[0])
             breadth = min(logs.piece // height // LANES * LANES, length)
             samples = np.tile(np.arange(top, top + height, dtype=np.int32), breadth)
             for left in range(genes.start, genes.stop, breadth):

@@ -28,10 +28,10 @@ def moments(
     def merge_ranges(genes: slice, low: Array, high: Array, missing: Array) -> None:
         """Fold in what one thread found."""
         with lock:
-            for merge, total, own in zip(
-                (np.minimum, np.maximum, np.add), out, (low, high, missing), strict=False
-            ):
-                merge(total[genes], own[: genes.stop - genes.start], out=total[genes])
+            own = slice(genes.stop - genes.start)
+            np.minimum(out.low[genes], low[own], out=out.low[genes])
+            np.maximum(out.high[genes], high[own], out=out.high[genes])
+            out.missing[genes] += missing[own]
 
     if not isinstance(block, Sparse):
         _walk_dense(block, groups, batches, scale, out, merge_ranges, threads)

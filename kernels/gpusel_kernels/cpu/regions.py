@@ -30,7 +30,7 @@ def _compiled(term: RegionTerm) -> Any:
     fingerprint = term.__code__.co_code + repr(term.__code__.co_consts).encode()
 
     def add_terms(above: Array, sizes: Array, weights: Array, total: Array, first: int, last: int) -> None:
-        _ = fingerprint  # numba keys its cache on what a function closes over
+        _ = fingerprint  # numba keys its cache on what a function closes over, so a new term recompiles.
         n_classes, n_regions = len(sizes), len(above) + 1
         scales, own = np.empty((n_regions, _WIDTH)), np.empty(_WIDTH)
         for left in range(first, last, _WIDTH):

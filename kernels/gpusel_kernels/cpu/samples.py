@@ -18,6 +18,7 @@ from gpusel_kernels.cpu.simd import (
     load,
     maximum,
     minimum,
+    pack,
     prefetch,
     splat,
     store,
@@ -29,7 +30,7 @@ from gpusel_kernels.protocol import SampleTotals
 from gpusel_kernels.threads import parallel, shares, worthwhile
 
 _LANES = 16
-_TILE = 2048
+_TILE, _SPARSE_TILE = 2048, 8192
 """How many samples of a block stored by gene are walked together, so that their accumulators stay in cache."""
 _WINDOW = 8
 """How many dense genes share one visit to those accumulators."""
@@ -132,29 +133,42 @@ def _dense_genes(
 
 @kernel
 def _sparse_genes(data: Array, indices: Array, indptr: Array, first: int, last: int, out: Arrays) -> None:
-    total, low, high, nonzero, fractional = out
-    n_genes = len(indptr) - 1
-    cursors, stored = np.empty(n_genes, dtype=np.int64), np.zeros(last - first, dtype=np.int32)
-    for gene in range(n_genes):
-        cursors[gene] = bisect(indices, indptr[gene], indptr[gene + 1], first)
-    for top in range(first, last, _TILE):
-        bottom = min(top + _TILE, last)
+    """Each gene keeps a cursor, so that the samples can be taken a tile at a time."""
+    (total, low, high, nonzero, fractional), n_genes = out, len(indptr) - 1
+    cursors = np.empty(n_genes + 1, dtype=np.int64)
+    for gene in range(n_genes + 1):
+        cursors[gene] = bisect(indices, indptr[gene], indptr[min(gene + 1, n_genes)], first)
+    # A sample has four floats: its total, its fractional values, its greatest value and its negated least.
+    # Its count has the stored values in the upper 32 bits, and the non-zero ones in the lower.
+    slots, counts = np.empty((_SPARSE_TILE, 4)), np.empty(_SPARSE_TILE, dtype=np.int64)
+    for top in range(first, last, _SPARSE_TILE):
+        bottom = min(top + _SPARSE_TILE, last)
+        for slot in range(bottom - top):
+            store(slots, 4 * slot, 4, pack((0.0, 0.0, -np.inf, -np.inf)))
+            counts[slot] = 0
         for gene in range(n_genes):
-            for ahead in range(0, 64, 16):
-                prefetch(data, cursors[min(gene + 2, n_genes - 1)] + ahead)
-                prefetch(indices, cursors[min(gene + 2, n_genes - 1)] + ahead)
-            entry, stop = index(cursors[gene]), index(indptr[gene + 1])
-            while entry < stop and indices[entry] < bottom:
-                row, value = index(indices[entry]), np.float64(data[entry])
-                stored[index(indices[entry] - first)] += 1
+            entry, stop, ahead = cursors[gene], indptr[gene + 1], cursors[gene + 1] - cursors[gene]
+            while entry < stop and indices[index(entry)] < bottom:
+                prefetch(data, entry + ahead)
+                prefetch(indices, entry + ahead)
+                slot, value = indices[index(entry)] - top, np.float64(data[index(entry)])
                 if value == value:
-                    total[row] += value
-                    nonzero[row] += value != 0
-                    fractional[row] += np.floor(value) != value
-                    if value < low[row] or value > high[row]:
-                        low[row], high[row] = min(low[row], value), max(high[row], value)
-                entry += index(1)
+                    added = load(slots, 4 * slot, 4, 4) + pack(
+                        (value, np.float64(np.floor(value) < value), 0.0, 0.0)
+                    )
+                    store(
+                        slots,
+                        4 * slot,
+                        4,
+                        maximum(added, splat(value, added) * pack((np.nan, np.nan, 1.0, -1.0))),
+                    )
+                counts[index(slot)] += (1 << 32) + (abs(value) > 0)
+                entry += 1
             cursors[gene] = entry
-    for sample in range(first, last):
-        if stored[sample - first] < n_genes:
-            low[sample], high[sample] = min(low[sample], 0.0), max(high[sample], 0.0)
+        for row in range(top, bottom):
+            own, count = slots[row - top], counts[row - top]
+            zero = 0.0 if count >> 32 < n_genes else -np.inf
+            total[row] += own[0]
+            fractional[row] += np.int32(own[1])
+            nonzero[row] += count & 0xFFFFFFFF
+            high[row], low[row] = max(high[row], max(own[2], zero)), min(low[row], 0 - max(own[3], zero))

@@ -17,6 +17,7 @@ def samples(block: Block, out: SampleTotals, threads: int) -> None:
 
     def run_dense(lines: slice) -> None:
         rows, genes = (slice(None), lines) if by_gene else (lines, slice(None))
+        assert not isinstance(block, Sparse)
         for fold, total, terms in _terms(block[rows, genes], out):
             if terms.dtype == bool:
                 own = column_counts(terms.T)
