@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from gpusel.checks import one_of
 from gpusel.cli.design import designed
@@ -101,6 +101,10 @@ def select(
     if output is not None and output.suffix.lower() == ".gmt":
         write_gene_sets(picked, output)
     else:
-        about = {"method": picked.method, "backend": picked.backend, "settings": picked.settings}
+        about: dict[str, Any] = {
+            "method": picked.method,
+            "backend": picked.backend,
+            "settings": picked.settings,
+        }
         about |= {"significant_genes": picked.n_significant}
         deliver(picked.to_frame(), output, about)

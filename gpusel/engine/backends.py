@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Final, Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from gpusel_kernels.threads import available_threads
 
 BackendName: TypeAlias = Literal["auto", "cuda", "cpu", "numpy"]
 Devices: TypeAlias = Sequence[int] | Literal["all"] | None
-GPU = "cuda"
+GPU: Final = "cuda"
 BACKENDS = (GPU, "cpu", "numpy")
 _HOST_BLOCK, _DEVICE_BLOCK = 2**28, 2**33
 """The most bytes of working memory for one block, however much is free."""

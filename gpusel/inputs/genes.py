@@ -90,7 +90,7 @@ def _items(given: Any, option: str) -> list[Any]:
     if given is None:
         return []
     given = to_host(given.genes if hasattr(given, "indices") and hasattr(given, "genes") else given)
-    found = []
+    found: list[str | int] = []
     for item in [given] if isinstance(given, str) or not isinstance(given, Iterable) else given:
         if isinstance(item, PathLike) or (isinstance(item, str) and item.lower().endswith(_LIST_FILES)):
             found += _listed(Path(item))

@@ -103,7 +103,8 @@ def named(names: str | Iterable[str]) -> list[Method]:
     """The methods behind a name, a list of names or "all"."""
     if not isinstance(names, Iterable):
         raise InputTypeError(Name("methods"), f' must be a name, a list of names or "all", not {names!r}.')
-    known, found = registry(), {}
+    known = registry()
+    found: dict[str, Method] = {}
     for name in [names] if isinstance(names, str) else names:
         one_of("method", name, [*known, "all"])
         found |= {m.name: m for m in known.values() if (m.in_all if name == "all" else m.name == name)}

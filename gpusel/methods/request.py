@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpusel.checks import checked_regions, number, one_of, whole_number
 from gpusel.engine.view import Matrix
@@ -89,7 +89,8 @@ def _require_values(dropped: Positions, matrix: Matrix) -> None:
         )
 
 
-class Pool(NamedTuple):
+@dataclass(frozen=True)
+class Pool:
     """The genes that a method picks from."""
 
     allowed: Mask

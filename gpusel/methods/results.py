@@ -282,7 +282,10 @@ class Scores(Mapping[str, Floats]):
         if evidence is None:
             _refuse_comparisons(request, method)
         with beside(ranking.values if evidence is None else evidence.stats.sums):
-            pool = self._pool._replace(passing=evidence and evidence.passing(request.filters, request.toward))
+            pool = replace(
+                self._pool,
+                passing=None if evidence is None else evidence.passing(request.filters, request.toward),
+            )
             picks = ranking.pick(request, pool)
             if evidence is not None and picks.codes is not None and self._all_classes is not None:
                 details = {

@@ -97,8 +97,11 @@ def as_moments(
         result = []
         for nth, (stratum, totals) in enumerate(zip(strata, found, strict=True)):
             sizes = xp.asarray(stratum.groups.sizes[:, None].astype(np.float64))
-            per_gene = totals["low"], xp.asarray(span[nth]), totals["origin"]
-            stats = Statistics(stratum.groups.size, sizes, *per_gene, *totals["sums"], totals["nonzero"])
+            per_gene, (sums, squares) = (
+                (totals["low"], xp.asarray(span[nth]), totals["origin"]),
+                totals["sums"],
+            )
+            stats = Statistics(stratum.groups.size, sizes, *per_gene, sums, squares, totals["nonzero"])
             by_batch = None if (far | tiny).any() else totals.get("batch_sums")  # Their shifts change below.
             result.append(Moments(stratum, stats, low[nth], high[nth], by_batch))
         if len(genes := np.flatnonzero((far | tiny).any(axis=0))):

@@ -73,7 +73,7 @@ class Nuisance(NamedTuple):
         leaning = np.abs(found.contrasts(means / lengths, design.reference) @ vectors[:, ~kept]).max(
             axis=1, initial=0
         )
-        for code in np.flatnonzero(leaning * np.sqrt(groups.size) > 1e-5):
+        for code in np.flatnonzero(leaning * np.sqrt(groups.size) > 1e-5).tolist():
             raise DesignError.about(
                 "covariates",
                 f"Class {design.name(code)} is confounded with ",

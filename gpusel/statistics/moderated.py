@@ -80,7 +80,8 @@ def _spline_fit(x: Floats, y: Floats) -> tuple[Floats, int]:
     # A natural spline is a line plus differences of truncated cubes. No x lies past the last knot.
     beyond = np.maximum(x - knots[:-1, None], 0)
     cubes = beyond * beyond * beyond / (1 - knots[:-1, None])
-    residual, basis = y - y.mean(), []
+    residual = y - y.mean()
+    basis: list[Floats] = []
     for term in x, *(cubes[:-1] - cubes[-1]):  # Gram-Schmidt is several times quicker here than `lstsq`.
         term = term - term.mean()
         size = term @ term

@@ -177,7 +177,7 @@ class Prepared(Data):
             groups, codes = compacted(Groups(design.groups.codes[rows], design.groups.n_classes))
             if design.reference is None and (len(codes) > 1 or design.classes is None):
                 waiting.append((codes, Stratum(rows, groups)))
-            elif len(codes) > 1 and design.reference in codes:
+            elif len(codes) > 1 and design.reference is not None and design.reference in codes:
                 waiting.append((codes, Stratum(rows, groups, int(np.searchsorted(codes, design.reference)))))
         each = (
             (_CELL_BYTES + 8 * n_regions * (Need.REGIONS in need)) * n_genes * max(len(c) for c, _ in waiting)

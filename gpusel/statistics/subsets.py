@@ -88,7 +88,7 @@ class _Subsets(Job):
         parallel(run, range(len(self.subsets)), backend.threads if apart else 1)
 
     def aligned(self, totals: Totals, window: Window, merged: Totals) -> Totals:
-        result = {}
+        result: Totals = {}
         for nth, subset in enumerate(self.subsets):
             inner = window.along(SAMPLES, subset.span(window.rows))
             found = subset.job.aligned(self.own(totals, nth), inner, self.own(merged, nth))

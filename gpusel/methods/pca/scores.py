@@ -1,6 +1,7 @@
 """Scoring prepared data without labels."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -61,7 +62,7 @@ class Loadings(Ranking):
             if n_components is None:
                 n_components = _CELL_COMPONENTS if self._cells else "all"
             pool = request.pool(prepared)
-            self._pool = pool._replace(allowed=pool.allowed & (detections >= min_samples))
+            self._pool = replace(pool, allowed=pool.allowed & (detections >= min_samples))
             self._kept = np.flatnonzero(self._pool.allowed & (self._moments.lengths > 0))
             if request.picking:  # A size that cannot be had is refused before the long work starts.
                 self._size(request)
