@@ -42,15 +42,15 @@ class Bayes:
         return len(self.sizes) * (1 if self.alpha else 2)
 
     def terms(self) -> Floats:
-        """What a value in each region adds to its sample's sums, of shape (regions, n_terms, genes).
+        """What a value in each region adds to its sample's sums, of shape (genes, regions, n_terms).
 
         These are the logarithms of the smoothed counts. With alpha = 0 an empty region is a factor of zero,
         and those factors are counted in a second set of terms.
         """
-        counts = self.counts.T
+        counts = self.counts.transpose(0, 2, 1)
         possible = np.arange(counts.max(initial=0) + 1)
         logs = _on_grid(np.log(possible + self.alpha if self.alpha else np.maximum(possible, 1))).take(counts)
-        return logs if self.alpha else np.concatenate([logs, counts == 0], axis=1)
+        return logs if self.alpha else np.concatenate([logs, counts == 0], axis=2)
 
     def log_joint(self, sums: Floats) -> Floats:
         """`log P(class, sample)`, of shape (samples, classes), from each sample's sum of `terms`.
@@ -88,12 +88,9 @@ def fit_bayes(prepared: Prepared, genes: Positions, n_regions: int, alpha: float
     assert stats.above is not None
     columns, sizes = genes[prepared.varying[genes]], prepared.groups.sizes
     above = prepared.held(("above on the host", n_regions), lambda: to_host(stats.above))
-    counts = np.zeros((n_regions, len(sizes), len(columns)), dtype=np.int32)
-    counts[0], counts[1:] = (
-        sizes[:, None],
-        above if len(columns) == above.shape[2] else above.take(columns, axis=2),
-    )
+    counts = np.empty((len(columns), n_regions, len(sizes)), dtype=np.intp)
+    counts[:, 0], counts[:, 1:] = sizes, above.transpose(2, 0, 1)[columns]
     for region in range(n_regions - 1):
-        counts[region] -= counts[region + 1]
+        counts[:, region] -= counts[:, region + 1]
     edges = region_edges(prepared.low[columns], prepared.high[columns], n_regions).T
-    return Bayes(columns, edges, counts.T, prepared.means()[columns], sizes, alpha)
+    return Bayes(columns, edges, counts.transpose(0, 2, 1), prepared.means()[columns], sizes, alpha)

@@ -12,27 +12,29 @@ from gpusel.engine.view import View
 from gpusel.models.bayes import Bayes
 from gpusel.types import Floats, Mask, Positions
 from gpusel_kernels.arrays import Array, namespace, to_float64, to_host
-from gpusel_kernels.blocks import Block, Sparse, spread, take_genes, values_of, with_values
+from gpusel_kernels.blocks import Block, Sparse, by_sample, spread, take_genes, values_of
 
 _PASS_BYTES = 2**28
 """Classifiers share a pass until their sums and tables take this much."""
 
 
 class _Table(NamedTuple):
-    """One classifier, with its genes on the last axis of every array."""
+    """One classifier. The first axis of every array is its genes."""
 
     columns: Positions
     edges: Floats
     fills: Floats
-    steps: Floats
-    """The terms of the first region, and then what crossing each edge adds, of shape (regions, terms, genes)."""
+    base: Floats
+    """The terms of the lowest region or, for a sparse matrix, of the one in which 0 lies, of shape (genes, terms)."""
+    changes: Floats
+    """What a value in each region adds to those, of shape (genes, regions, terms)."""
 
     @classmethod
-    def of(cls, bayes: Bayes, genes: Positions) -> "_Table":
-        steps = bayes.terms()
-        for region in range(len(steps) - 1, 0, -1):
-            steps[region] -= steps[region - 1]
-        return cls(np.searchsorted(genes, bayes.columns), bayes.edges.T, bayes.fills, steps)
+    def of(cls, bayes: Bayes, genes: Positions, sparse: bool) -> "_Table":
+        changes = bayes.terms()
+        base = changes[np.arange(len(changes)), (bayes.edges <= 0).sum(axis=1) * sparse]
+        changes -= base[:, None]
+        return cls(np.searchsorted(genes, bayes.columns), bayes.edges, bayes.fills, base, changes)
 
 
 @dataclass
@@ -45,7 +47,7 @@ class _LikelihoodJob(Job):
     label = "Classifying"
 
     def outputs(self) -> dict[str, Output]:
-        return {"sums": Output((len(self.tables), self.tables[0].steps.shape[1]), along=SAMPLES)}
+        return {"sums": Output((len(self.tables), self.tables[0].base.shape[1]), along=SAMPLES)}
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
         (block, window), xp = tile, backend.xp
@@ -55,31 +57,34 @@ class _LikelihoodJob(Job):
         places = slice(None) if len(rows) == block.shape[0] else xp.asarray(rows)
         if len(rows) < block.shape[0]:
             block = take_genes(block.T, places).T
-        for sums, (columns, edges, fills, steps) in zip(out["sums"], self.tables, strict=True):
-            own = slice(*np.searchsorted(columns, [window.columns.start, window.columns.stop]))
-            inside = columns[own] - window.columns.start
+        for sums, table in zip(out["sums"], self.tables, strict=True):
+            own = slice(*np.searchsorted(table.columns, [window.columns.start, window.columns.stop]))
+            inside = table.columns[own] - window.columns.start
             if len(inside):
                 part = block if len(inside) == block.shape[1] else take_genes(block, xp.asarray(inside))
-                sums[:, places] += _sums(part, edges[:, own], fills[own], steps[..., own]).T
+                if part.size:
+                    sums[:, places] += _changes(
+                        part, table.edges[own], table.fills[own], table.changes[own]
+                    ).T
 
 
-def _sums(block: Block, edges: Floats, fills: Floats, steps: Floats) -> Array:
-    """Start from the lowest regions or, if sparse, from a sample of zeros. Each edge that is crossed adds its step."""
-    xp, sparse = namespace(values_of(block)), isinstance(block, Sparse)
-    zero_is_above = edges <= 0 if sparse else np.zeros_like(edges, dtype=bool)
-    start = steps[0].sum(axis=1)
-    start += sum(step @ zero for step, zero in zip(steps[1:], zero_is_above, strict=True) if zero.any())
-    sums = xp.zeros((block.shape[0], len(start))) + xp.asarray(start)
-    if not block.size:
-        return sums
-    genes = spread(block, xp.arange(len(fills)), 1)
+def _changes(block: Block, edges: Floats, fills: Floats, changes: Floats) -> Array:
+    """For each sample, the sum of the changes of its values."""
+    xp, (n_genes, n_regions, n_terms) = namespace(values_of(block)), changes.shape
+    block = by_sample(block)
+    genes = spread(block, xp.arange(n_genes), 1)
     values = to_float64(values_of(block))
     xp.copyto(values, xp.asarray(fills)[genes], where=xp.isnan(values))
-    for edge, zero, step in zip(xp.asarray(edges), zero_is_above, xp.asarray(steps[1:]), strict=True):
-        crossed = (values >= edge[genes]).astype(np.float64)
-        if zero.any():
-            crossed -= xp.asarray(zero)[genes]
-        sums += (with_values(block, crossed).as_matrix() if sparse else crossed) @ step.T
+    regions = xp.zeros(values.shape, dtype=np.uint8)
+    for edge in xp.asarray(np.ascontiguousarray(edges.T)):
+        regions += values >= edge[genes]
+    if isinstance(block, Sparse):  # Each gene becomes one column for each of its regions.
+        columns = (genes * n_regions + regions).astype(block.indices.dtype)
+        marks = block.holding(xp.ones(block.size), columns, block.indptr, n_genes * n_regions)
+        return marks.as_matrix() @ xp.asarray(changes.reshape(-1, n_terms))
+    sums, table = xp.zeros((block.shape[0], n_terms)), xp.asarray(changes)
+    for region in range(1, n_regions):
+        sums += (regions == region).astype(np.float64) @ table[:, region]
     return sums
 
 
@@ -95,11 +100,11 @@ def log_joints(view: View, classifiers: Sequence[Bayes], wanted: Mask | None = N
     for first in range(0, len(classifiers), together):
         batch = classifiers[first : first + together]
         genes = np.unique(np.concatenate([bayes.columns for bayes in batch]))
+        tables = [_Table.of(bayes, genes, view.matrix.source.sparse) for bayes in batch]
         if len(genes):
-            tables = [_Table.of(bayes, genes) for bayes in batch]
             job = _LikelihoodJob(tables, wanted, 64 if view.matrix.source.sparse else 32)
             found = to_host(view.take(genes).reduce(job)["sums"])
         else:
             found = np.zeros((len(batch), n_terms, len(wanted)))
-        for bayes, sums in zip(batch, found, strict=True):
-            yield bayes.log_joint(sums.T[wanted])
+        for bayes, table, sums in zip(batch, tables, found, strict=True):
+            yield bayes.log_joint(sums.T[wanted] + table.base.sum(axis=0))
