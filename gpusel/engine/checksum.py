@@ -4,6 +4,7 @@ It notices accidents, such as an edit in place. It is no defence against a chang
 """
 
 import zlib
+from typing import Any, cast
 
 import numpy as np
 
@@ -46,15 +47,15 @@ def _pieces(array: Array) -> list[Array]:
 def _of_piece(piece: Array) -> int:
     """Lay the bytes out as a grid of words, and hash its row sums, its column sums and what is left over."""
     with beside(piece):
-        if on_device(piece) and piece.data.ptr % 8:  # a GPU cannot read a misaligned word
+        if on_device(piece) and cast(Any, piece).data.ptr % 8:  # a GPU cannot read a misaligned word
             piece = piece.copy()
         flat = namespace(piece).ascontiguousarray(piece).reshape(-1).view(np.uint8)
         # The grid has an odd number of rows. With an even number, flipping every sign bit would cancel.
         rows = len(flat) // (8 * _GRID_WIDTH)
         end = 8 * _GRID_WIDTH * (rows - 1 | 1) if rows else 0
-        total = zlib.crc32(to_host(flat[end:]))
+        total = zlib.crc32(to_host(flat[end:]).data)
         if end:
             grid = flat[:end].view(np.uint64).reshape(-1, _GRID_WIDTH)
             for axis in 0, 1:
-                total = zlib.crc32(to_host(grid.sum(axis)), total)
+                total = zlib.crc32(to_host(grid.sum(axis)).data, total)
         return total

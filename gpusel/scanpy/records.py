@@ -4,7 +4,7 @@ Genes are sorted and p-values corrected where the arrays are. A GPU sends each f
 the genes that were asked for.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -88,4 +88,7 @@ def as_records(tables: dict[str, Array], groups: list[str], genes: Names) -> dic
         dtype: np.dtype([(group, dtype) for group in groups]) for dtype in {t.dtype for t in tables.values()}
     }
     # Laying fields over a table is several times faster than filling a record array of objects.
-    return {name: np.recarray(len(table), layouts[table.dtype], table) for name, table in tables.items()}
+    return {
+        name: np.recarray(len(table), layouts[table.dtype], cast(Any, table))
+        for name, table in tables.items()
+    }

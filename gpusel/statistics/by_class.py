@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import Flag, auto
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -104,7 +104,7 @@ class Statistics:
 def on_host(value: Held) -> Held:
     """A copy of a dataclass, and of those within it, whose arrays are all on the host."""
     if on_device(value):
-        return to_host(value)
+        return cast(Held, to_host(cast(Array, value)))
     if not is_dataclass(value) or isinstance(value, type):
         return value
     moved: dict[str, Any] = {field.name: on_host(getattr(value, field.name)) for field in fields(value)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -161,7 +162,7 @@ def further(view: View, strata: Sequence[Moments], need: Need, n_regions: int) -
     return found
 
 
-def completed(moments: Moments, fields: dict[str, Array]) -> Statistics:
+def completed(moments: Moments, fields: dict[str, Any]) -> Statistics:
     """A stratum's statistics, with the fields that `further` found and with its contrast."""
     return replace(moments.stats, contrast=Contrast(moments.stratum.reference), **fields)
 

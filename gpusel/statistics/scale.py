@@ -39,7 +39,7 @@ class Samples(NamedTuple):
         return cls(*all_to_host(*(totals[name] for name in cls._fields)))
 
     def only(self, rows: Positions) -> "Samples":
-        return self._make(values[rows] for values in self)
+        return Samples(**{name: values[rows] for name, values in self._asdict().items()})
 
     def plain_counts(self, n_genes: int) -> bool:
         """Whether these are whole numbers with some zeros. `judge` would then say "abundances" too."""

@@ -3,12 +3,13 @@
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
-Array: TypeAlias = Any
-"""A NumPy or CuPy array."""
+Array: TypeAlias = NDArray[Any]
+"""A NumPy or CuPy array. CuPy has no types of its own, and mirrors NumPy, so NumPy's stand for both."""
 
 
 def on_device(array: object) -> bool:
@@ -16,13 +17,18 @@ def on_device(array: object) -> bool:
     return cupy is not None and isinstance(array, cupy.ndarray)
 
 
-def namespace(array: Array) -> Any:
+def namespace(array: object) -> Any:
     """The module, NumPy or CuPy, that works on this array."""
     return sys.modules["cupy"] if on_device(array) else np
 
 
 def to_host(array: Array) -> Array:
-    return array.get() if on_device(array) else array
+    return cast(Any, array).get() if on_device(array) else array
+
+
+def device_of(array: object) -> int | None:
+    """The number of the GPU that holds an array, or None for one on the host."""
+    return cast(Any, array).device.id if on_device(array) else None
 
 
 def all_to_host(*arrays: Array) -> list[Array]:
@@ -98,6 +104,6 @@ def concatenated_ranges(starts: Array, stops: Array) -> tuple[Array, Array]:
     return xp.arange(count) + (starts - indptr[:-1])[owners(indptr, count)], indptr
 
 
-def beside(array: Array) -> AbstractContextManager[object]:
+def beside(array: object) -> AbstractContextManager[object]:
     """A context in which new CuPy arrays land on the device that holds this one."""
-    return sys.modules["cupy"].cuda.Device(array.device.id) if on_device(array) else nullcontext()
+    return sys.modules["cupy"].cuda.Device(device_of(array)) if on_device(array) else nullcontext()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -78,6 +78,7 @@ class Sparse:
 
 
 Block: TypeAlias = Array | Sparse
+SomeBlock = TypeVar("SomeBlock", bound=Block)
 
 
 def values_of(block: Block) -> Array:
@@ -85,8 +86,8 @@ def values_of(block: Block) -> Array:
     return block.data if isinstance(block, Sparse) else block
 
 
-def with_values(block: Block, values: Array) -> Block:
-    return replace(block, data=values) if isinstance(block, Sparse) else values
+def with_values(block: SomeBlock, values: Array) -> SomeBlock:
+    return cast(SomeBlock, replace(block, data=values) if isinstance(block, Sparse) else values)
 
 
 def map_arrays(block: Block, function: Callable[[Array], Array]) -> Block:

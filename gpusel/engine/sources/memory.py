@@ -12,8 +12,8 @@ from gpusel.engine.job import Tile, Window
 from gpusel.engine.sources.base import LocalSource, kernel_type
 from gpusel.engine.task import Task
 from gpusel.errors import InputError
-from gpusel_kernels.arrays import Array, namespace, on_device, to_host
-from gpusel_kernels.blocks import Block, Sparse, map_arrays, stored_by_gene, values_of, with_values
+from gpusel_kernels.arrays import Array, device_of, namespace, on_device, to_host
+from gpusel_kernels.blocks import Block, SomeBlock, Sparse, map_arrays, stored_by_gene, values_of, with_values
 
 
 def _is_ready(values: Array) -> bool:
@@ -21,7 +21,7 @@ def _is_ready(values: Array) -> bool:
     return aligned and values.dtype == kernel_type(values.dtype) and min(values.strides) >= 0
 
 
-def for_kernels(block: Block) -> Block:
+def for_kernels(block: SomeBlock) -> SomeBlock:
     """The block itself if kernels can read it as it is, else a converted copy."""
     values = values_of(block)
     return block if _is_ready(values) else with_values(block, values.astype(kernel_type(values.dtype)))
@@ -33,7 +33,7 @@ class _InMemory(LocalSource):
         self.block: Any = block
         stored = block.size if isinstance(block, Sparse) else None
         super().__init__(block.shape, values.dtype, int(stored_by_gene(block)), stored)
-        self.home = values.device.id if on_device(values) else None
+        self.home = device_of(values)
 
     def opened(self, backend: Backend) -> LocalSource:
         moves = self.home is not None and not backend.on_gpu
@@ -82,7 +82,7 @@ class SparseSource(_InMemory):
         counts = np.bincount(to_host(self.block.indices[::step]), minlength=self.block.line_length)
         return np.append(0, np.cumsum(counts)) * step
 
-    def read(self, window: Window, backend: Backend) -> Block:
+    def read(self, window: Window, backend: Backend) -> Sparse:
         lines, across = window[self.major], window[1 - self.major]
         block = self.block.lines(lines.start, lines.stop)
         if window.length(1 - self.major) < block.line_length:

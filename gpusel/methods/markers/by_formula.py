@@ -87,7 +87,9 @@ class _OwnTest(Test):
 
     @cached_property
     def _degrees(self) -> Array | None:
-        return self.freedom and self.stats and self.freedom(Terms(self.stats, Backend("numpy", 1)))
+        if self.freedom is None or self.stats is None:
+            return None
+        return self.freedom(Terms(self.stats, Backend("numpy", 1)))
 
     def p_values(self, code: int) -> Floats:
         stats = self.stats

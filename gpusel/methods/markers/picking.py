@@ -104,7 +104,7 @@ class RankedLists(Ranking):
         near_top = leading >= _floor(leading, depth)[:, None]
         if (reference := self.evidence.stats.contrast.reference) is not None:
             near_top[reference] = False
-        found = xp.flatnonzero(near_top & favoured if strict else near_top)
+        found = xp.flatnonzero(near_top & favoured if strict and favoured is not None else near_top)
         codes, places = found // len(columns), found % len(columns)
         genes = columns[places]
         fields = [codes, genes, scores[codes, places], self.evidence.gaps(codes, genes)]

@@ -69,13 +69,13 @@ class Terms:
         """The number of classes in each comparison."""
 
     @lazy
-    def n(self) -> Array:
+    def n(self) -> Array | float:
         """The number of samples on both sides: one number against the rest, and else one for each class."""
         return float(self.stats.n) if self.against_rest else self._contrast.both(self.stats.sizes)
 
     @lazy
     def sizes(self) -> Sides:
-        return self.stats.sizes, self._contrast.other(self.stats.sizes, self.n)
+        return self.stats.sizes, self._contrast.other(self.stats.sizes)
 
     @lazy
     def scale(self) -> Array:
@@ -165,7 +165,8 @@ class Terms:
         """
         stats = self.stats
         weights = [1 / size if by_share else self.xp.ones_like(size) for size in self.sizes]
-        if self.against_rest:
+        assert stats.above is not None
+        if stats.reference_above is None:
             kernels, threads = self._backend.able_to_read(stats.sizes).kernels, self._backend.threads
             return kernels.over_regions(term, stats.above, stats.sizes, weights[0], threads)
         total = self.xp.zeros(stats.sums.shape)

@@ -10,7 +10,7 @@ import numpy as np
 from gpusel.engine.backends import Backend
 from gpusel.engine.sources.base import Source
 from gpusel.errors import Part
-from gpusel_kernels.arrays import Array, beside, namespace, on_device, to_host
+from gpusel_kernels.arrays import Array, beside, device_of, namespace, on_device, to_host
 from gpusel_kernels.threads import available_threads
 
 DECOMPOSITION_BYTES = 48
@@ -25,7 +25,7 @@ class Operand:
 
     def __init__(self, array: Array) -> None:
         self._array = array
-        self._copies = {array.device.id: array} if on_device(array) else {}
+        self._copies = {device_of(array): array} if on_device(array) else {}
 
     def _host(self) -> Array:
         with beside(self._array):

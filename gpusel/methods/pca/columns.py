@@ -15,7 +15,7 @@ from gpusel.engine.view import View
 from gpusel.methods.pca.algebra import Operand
 from gpusel.statistics.prepared import Prepared
 from gpusel_kernels.arrays import Array, namespace, to_host
-from gpusel_kernels.blocks import Block, Sparse, densify
+from gpusel_kernels.blocks import Block, Sparse, densify, values_of
 from gpusel_kernels.threads import shares
 
 _HOST_PIECE = 2**20
@@ -37,7 +37,7 @@ class Scaling:
     scale: Array
 
     def __call__(self, tile: Tile) -> None:
-        values: Array = tile.block
+        values = values_of(tile.block)
         part = self.take(tile.window.columns)
         shift, offset, scale = (namespace(values).asarray(a) for a in (part.shift, part.offset, part.scale))
         values -= shift
@@ -113,7 +113,7 @@ class Moments:
         shift, view, boost = (
             to_host(stats.shift),
             prepared.view,
-            1.0 if stats.boost is None else to_host(stats.boost),
+            np.ones(1) if stats.boost is None else to_host(stats.boost),
         )
         if stats.boost is not None:
             view, stats = view.then(Rescale(boost)), stats.boosted()
@@ -138,7 +138,7 @@ class _Gram(Job):
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
         for piece in self.scaling.pieces(tile, self.whole, backend):
-            block: Array = piece.block
+            block = values_of(piece.block)
             # NumPy sees that the two factors share their memory, and computes only one triangle.
             out["gram"] += block @ block.T if self.whole == GENES else block.T @ block
 

@@ -19,7 +19,7 @@ def over_regions(term: RegionTerm, above: Array, sizes: Array, weights: Array, t
     arrays = frozen(above), frozen(sizes.ravel().astype(np.int32)), frozen(weights.ravel()), total
     threads = worthwhile(threads, above.size)
     parallel(
-        lambda genes: add_terms(*arrays, genes.start, genes.stop), shares(total.shape[1], threads), threads
+        lambda genes: add_terms(*arrays, genes.start, genes.stop), shares(above.shape[2], threads), threads
     )
     return total
 

@@ -23,7 +23,7 @@ def multiply(block: Sparse, vectors: Array, out: Array, threads: int) -> None:
     def gather(lines: slice) -> None:
         out[lines] += product(lines, vectors)
 
-    def scatter(share: slice) -> Array:
+    def scatter(share: slice) -> Array | int:
         return sum(product(lines, vectors[lines]) for lines in pieces[share])
 
     if block.by_gene:

@@ -123,7 +123,7 @@ class Subset(OnDisk):
         apart = (starts[1:] - stops[:-1] > gap) | (np.diff((starts - starts[0]) // max(size, 1)) > 0)
         runs = pairwise([0, *(np.flatnonzero(apart) + 1), len(lines)])
         parts = [self._gather(lines[first:last], backend) for first, last in runs]
-        joined: Array = vstack(parts, format="csr") if self.sparse else np.concatenate(parts)
+        joined: Any = vstack(parts, format="csr") if self.sparse else np.concatenate(parts)
         del parts
         if not np.array_equal(order, np.arange(len(lines))):
             joined = joined[order]
@@ -139,6 +139,6 @@ class Subset(OnDisk):
         """Lines that lie near each other, as the rows of a NumPy or SciPy array."""
         window = Window.whole(self._source.shape).along(self.major, slice(int(lines[0]), int(lines[-1]) + 1))
         block = self._source.load(window, backend)
-        rows: Array = block.T if self.major == GENES else block
+        rows: Any = block.T if self.major == GENES else block
         rows = (to_scipy(rows) if self.sparse else rows)[lines - lines[0]]
         return rows if self._across is None else rows[:, self._across]

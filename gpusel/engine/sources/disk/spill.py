@@ -69,7 +69,7 @@ class Spill:
         with self._writing():
             for array in arrays:
                 offsets.append(self._file.tell())
-                self._file.write(array.reshape(-1).view(np.uint8))
+                self._file.write(array.reshape(-1).view(np.uint8).data)
             self._file.flush()
         self._pieces.append(_Piece(window, offsets))
 
@@ -77,7 +77,7 @@ class Spill:
         """Read into `out` from a position, counted in values, of the array that was written at `offset`."""
         with self._reading:  # Several GPUs may read at once.
             self._file.seek(offset + int(position) * out.itemsize)
-            if self._file.readinto(out.reshape(-1).view(np.uint8)) < out.nbytes:
+            if self._file.readinto(out.reshape(-1).view(np.uint8).data) < out.nbytes:
                 raise OSError(f"{self._need}, which was cut short in {self._folder}.")
         return out
 

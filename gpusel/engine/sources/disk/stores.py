@@ -37,7 +37,7 @@ class Store:
         self.array, self.shape, self.dtype = array, tuple(array.shape), np.dtype(array.dtype)
         self.grain: tuple[int, ...] = getattr(array, "chunks", None) or (1, *self.shape[1:])
         """The shape of the smallest piece that is cheap to read."""
-        self._held: tuple[int, Array] = 0, ()
+        self._held: tuple[int, Array] = 0, np.empty(0)
 
     def contents(self, quick: bool) -> Hashable:
         """The sizes and times of the files or, where a change may not show in those, a checksum."""
@@ -49,7 +49,7 @@ class Store:
         if quick and line * self.shape[axis] > QUICK_BYTES:
             bands = bands[:: max(len(bands) // 8, 1)]
         whole = [slice(0, length) for length in self.shape]
-        self._held = 0, ()
+        self._held = 0, np.empty(0)
         return tuple(checksum(self.read(*whole[:axis], band, *whole[axis + 1 :])) for band in bands)
 
     def read(self, *spans: slice) -> Array:

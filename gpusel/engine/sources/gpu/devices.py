@@ -13,7 +13,7 @@ from gpusel.engine.sources.base import LocalSource, Source, fold
 from gpusel.engine.sources.gpu.upload import Uploader
 from gpusel.engine.sources.memory import DenseSource, SparseSource
 from gpusel.engine.task import Task
-from gpusel_kernels.arrays import Array
+from gpusel_kernels.arrays import Array, to_host
 from gpusel_kernels.blocks import Block, Sparse, stored_by_gene
 from gpusel_kernels.threads import parallel
 
@@ -48,7 +48,9 @@ class OnGPUs(Source):
             own = replace(task.backend, devices=(share[0],))
             with own.activate():
                 partial = self._on_device(replace(task, backend=own), share[1], axis == self.source.major)
-                return replace(partial, totals={name: array.get() for name, array in partial.totals.items()})
+                return replace(
+                    partial, totals={name: to_host(array) for name, array in partial.totals.items()}
+                )
 
         merged = merge(
             task.job, parallel(work, zip(devices, windows, strict=False), len(devices)), task.seen(whole)
@@ -166,5 +168,5 @@ def _upload(block: Block, slot: dict[str, Array], free: object, uploader: Upload
         for array, part in zip(arrays, parts.values(), strict=True):
             uploader.copy(array, part)
     if isinstance(block, Sparse):
-        return block.holding(*arrays)
+        return block.holding(arrays[0], arrays[1], arrays[2])
     return arrays[0].reshape(block.shape[::-1]).T if by_gene else arrays[0].reshape(block.shape)

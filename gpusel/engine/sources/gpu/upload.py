@@ -6,7 +6,7 @@ Each thread fills a buffer and sends it off while the others cross the bus. None
 from collections.abc import Iterator
 from contextlib import contextmanager
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, cast
 
 import cupy
 import cupyx
@@ -69,7 +69,7 @@ class Uploader:
                 sent.synchronize()
                 staged = buffer[: target.nbytes].view(target.dtype)
                 np.copyto(staged.reshape(values.shape), values, "unsafe")
-                target.set(staged, stream=stream)
+                cast(Any, target).set(staged, stream=stream)
                 sent.record(stream)
         finally:
             self._ring.put((buffer, stream, sent))
