@@ -87,7 +87,6 @@ RUNS = {
     "reference": run_ranks_against_a_reference,
     "pairs": run_pairs,
     "products": run_products,
-    "pairs": lambda: gpusel.pairwise(*counts(), backend="cuda"),
 }
 
 

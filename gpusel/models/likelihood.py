@@ -56,7 +56,7 @@ class _LikelihoodJob(Job):
             return
         places = slice(None) if len(rows) == block.shape[0] else xp.asarray(rows)
         if len(rows) < block.shape[0]:
-            block = take_genes(block.T, places).T
+            block = take_genes(block.T, xp.asarray(rows)).T
         for sums, table in zip(out["sums"], self.tables, strict=True):
             own = slice(*np.searchsorted(table.columns, [window.columns.start, window.columns.stop]))
             inside = table.columns[own] - window.columns.start

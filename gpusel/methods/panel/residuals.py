@@ -14,7 +14,7 @@ from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.subsets import Subset, reduce_each
 from gpusel.types import Floats, Positions
 from gpusel_kernels.arrays import Array, comparison_type, to_host
-from gpusel_kernels.blocks import densify, take_genes
+from gpusel_kernels.blocks import densify, take_genes, values_of
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.threads import spans
 
@@ -116,7 +116,7 @@ def _scored_values(view: View, raw: Array, rows: Positions, genes: Positions) ->
         replace(step, scale=step.scale[rows]) if isinstance(step, LogNormalize) else step.take(genes)
         for step in view.steps
     ]
-    return apply(steps, Tile(raw, Window.whole(raw.shape)), view.backend.threads).block
+    return values_of(apply(steps, Tile(raw, Window.whole(raw.shape)), view.backend.threads).block)
 
 
 @dataclass

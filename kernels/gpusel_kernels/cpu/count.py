@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpusel_kernels.arrays import Array, aligned_zeros, comparison_type, round_up
-from gpusel_kernels.blocks import Block, Sparse
+from gpusel_kernels.blocks import Block, Sparse, stored_by_gene
 from gpusel_kernels.cpu import dense, sparse
 from gpusel_kernels.cpu.compile import frozen, index, inline, kernel
 from gpusel_kernels.cpu.dense import LANES, Patch, fetch, padded_width
@@ -36,10 +36,10 @@ def count(
     parallel(fill, spans(n_genes, _ROUNDED // n_edges), worthwhile(threads, edges.size // 4))
 
     def visit_lines(pieces: Iterator[Lines], genes: slice, totals: Sequence[Array]) -> None:
-        n_slots = groups.n_classes + 1 if block.by_gene else len(table)
+        n_slots = groups.n_classes + 1 if stored_by_gene(block) else len(table)
         counts = aligned_zeros((n_slots, table.shape[1]), np.int32)
         for lines in pieces:
-            if block.by_gene:
+            if stored_by_gene(block):
                 _by_gene(lines, frozen(groups.codes), table, counts, totals[0])
             else:
                 _by_sample(lines, table, counts, totals[0])

@@ -26,6 +26,7 @@ def samples(block: Block, out: SampleTotals, threads: int) -> None:
             fold(total[rows], own, out=total[rows])
 
     def run_sparse(lines: slice) -> None:
+        assert isinstance(block, Sparse)
         piece = block.lines(lines.start, lines.stop)
         if by_gene:
             rows = piece.indices.astype(np.intp)

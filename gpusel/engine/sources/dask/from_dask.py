@@ -10,8 +10,8 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.job import Window
 from gpusel.engine.sources.base import LocalSource, Source
 from gpusel.engine.sources.disk.streaming import OnDisk
-from gpusel.engine.sources.memory import SparseSource, cut
-from gpusel_kernels.blocks import Block
+from gpusel.engine.sources.memory import cut
+from gpusel_kernels.blocks import Block, Sparse
 
 
 def chunk_spans(array: Any) -> list[list[slice]]:
@@ -50,6 +50,6 @@ class FromDask(OnDisk):
         source = self._as_source(self._array[window.rows, window.columns].compute()).opened(host)
         assert isinstance(source, LocalSource)
         block = source.read(Window.whole(source.shape), host)
-        if isinstance(source, SparseSource) and source.major != self.major:
+        if isinstance(block, Sparse) and source.major != self.major:
             return cut(block, slice(0, block.line_length), host)
         return block
