@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpusel.engine.backends import Backend
-from gpusel.methods.markers.formulas import FORMULAS, Formula, welch_freedom
+from gpusel.methods.markers.by_formula import REGISTERED
+from gpusel.methods.markers.formulas import Formula, welch_freedom
 from gpusel.methods.markers.picking import rounded
 from gpusel.methods.markers.terms import Sides, Terms
+from gpusel.methods.registry import registry
 from gpusel.scanpy.records import Columns
 from gpusel.statistics import pvalues
 from gpusel.statistics.by_class import NEGLIGIBLE, Statistics
@@ -23,11 +25,16 @@ from gpusel_kernels.arrays import Array, namespace
 from gpusel_kernels.tiling import over_genes
 
 OVERESTIMATED = "t-test_overestim_var"
-RANKINGS = {**FORMULAS, OVERESTIMATED: FORMULAS["t-test"]}
 TESTS = ("wilcoxon", "t-test", OVERESTIMATED)
 _WITHOUT_DIRECTION = ("balanced_region", "region", "information_gain")
 _PSEUDO_MEAN = 1e-9
 """What scanpy adds to both sides of a fold change."""
+
+
+def rankings() -> dict[str, Formula]:
+    """The methods that give every gene a score for each group, which are those with a formula."""
+    known = {name: REGISTERED[name] for name in registry() if name in REGISTERED}
+    return known | {OVERESTIMATED: known["t-test"]}
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ class Comparison:
 
     @property
     def scoring(self) -> Formula:
-        return RANKINGS[self.method]
+        return rankings()[self.method]
 
     def columns(
         self, prepared: Prepared, codes: Positions, log_base: float | None, genes: Positions | None = None

@@ -15,7 +15,7 @@ from gpusel.inputs.design import Design
 from gpusel.inputs.labels import Labels, as_labels
 from gpusel.inputs.matrix import Data
 from gpusel.scanpy import arguments, settings
-from gpusel.scanpy.compare import RANKINGS, TESTS, Comparison, log_base_of
+from gpusel.scanpy.compare import TESTS, Comparison, log_base_of, rankings
 from gpusel.scanpy.logreg import coefficients
 from gpusel.scanpy.records import as_records, ranked
 from gpusel.statistics.prepared import Prepared
@@ -122,7 +122,7 @@ def rank_genes_groups(
     held = adata if isinstance(adata, Prepared) else None
     resources = Resources(backend, n_threads, memory_limit, devices)
     adata, data, layer, use_raw = arguments.matrix_of(adata, layer, use_raw)
-    method = one_of("method", _given(method, "method", "t-test"), [*RANKINGS, _ILLICO, "logreg"])
+    method = one_of("method", _given(method, "method", "t-test"), [*rankings(), _ILLICO, "logreg"])
     if method != "logreg":
         unexpected_keywords(kwds, rank_genes_groups.__kwdefaults__ or ())
     comparison = Comparison(

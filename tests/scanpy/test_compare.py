@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from gpusel.scanpy.compare import RANKINGS, Comparison
+from gpusel.scanpy.compare import Comparison, rankings
 from gpusel.scanpy.records import ranked
 from gpusel.statistics import pvalues
 from gpusel.statistics.study import Study
@@ -56,7 +56,7 @@ def test_the_continuity_correction_is_scipys(backend):
     assert_allclose(by_gene(found, "pvals", 1), expected, rtol=1e-9)
 
 
-@pytest.mark.parametrize("method", RANKINGS)
+@pytest.mark.parametrize("method", rankings())
 def test_every_method_against_a_reference_scores_as_if_the_two_were_alone(backend, method, monkeypatch):
     for name in "gpusel.scanpy.records._HOST_BLOCK", "gpusel.scanpy.records._DEVICE_BLOCK":
         monkeypatch.setattr(name, 80)

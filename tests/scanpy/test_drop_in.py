@@ -11,7 +11,7 @@ from scipy import sparse
 import gpusel
 from gpusel.engine.view import View
 from gpusel.scanpy import settings
-from gpusel.scanpy.compare import RANKINGS, TESTS
+from gpusel.scanpy.compare import TESTS, rankings
 from tests.containers import counts
 from tests.scanpy.test_compare import TESTS as SCIPY
 from tests.shared_data import shared
@@ -121,7 +121,7 @@ def test_it_matches_cosg(request, real):
 
 
 @pytest.mark.filterwarnings("ignore:You.re trying to run this on")
-@pytest.mark.parametrize("method", RANKINGS)
+@pytest.mark.parametrize("method", rankings())
 def test_scanpy_can_tabulate_plot_and_save_every_method(method, tmp_path):
     pyplot = pytest.importorskip("matplotlib.pyplot")
     pyplot.switch_backend("agg")

@@ -21,12 +21,13 @@ from gpusel.statistics.prepared import Prepared
 from gpusel.types import Floats
 from gpusel_kernels.arrays import Array, namespace, to_host
 
-_FORMULAS: dict[str, Formula] = {}
+REGISTERED: dict[str, Formula] = {}
+"""The formula behind each method that has one."""
 
 
 def register_formula(name: str, formula: Formula, *, in_all: bool = False, default: bool = False) -> None:
     """Make a formula a method. It then works with batches and a reference, on every backend and source."""
-    _FORMULAS[name] = formula
+    REGISTERED[name] = formula
     register(
         Method(
             name, partial(_rank, name), need=formula.need, suits=lambda design: int(default), in_all=in_all
@@ -42,7 +43,7 @@ class _Scored(NamedTuple):
 
 def _rank(name: str, prepared: Prepared, request: Request) -> RankedLists:
     """The formulas of one call are applied together, so that they share their passes and their terms."""
-    formulas = {other: _FORMULAS[other] for other in request.methods or [name] if other in _FORMULAS}
+    formulas = {other: REGISTERED[other] for other in request.methods or [name] if other in REGISTERED}
     apply = _pooled if prepared.design.batches is None else _across_batches
     key = "formulas", *formulas, request.n_regions
     lists, test, differences = prepared.held(key, partial(apply, prepared, formulas, request.n_regions))[name]
