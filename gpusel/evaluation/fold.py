@@ -9,7 +9,7 @@ import numpy as np
 from gpusel.evaluation.result import Calls, Outcome
 from gpusel.models.bayes import fit_bayes
 from gpusel.models.folds import Fold
-from gpusel.models.likelihood import log_joints
+from gpusel.models.likelihood import decisions
 from gpusel.models.logistic import dense_values
 from gpusel.models.narrowing import narrowed, on_own_counts, unfilled
 from gpusel.statistics.prepared import Prepared
@@ -64,8 +64,7 @@ def _verdicts(narrow: Prepared, sets: list[Positions], test: Mask, plan: Plan) -
     two = narrow.groups.n_classes == 2
     if plan.classifier is None:
         models = [fit_bayes(narrow, genes, plan.n_regions, plan.alpha) for genes in sets]
-        for joint in log_joints(unfilled(narrow), models, test):
-            yield joint.argmax(axis=1), joint[:, 1] - joint[:, 0] if two else None
+        yield from decisions(unfilled(narrow), models, test)
         return
     import pandas as pd
     from sklearn.base import clone

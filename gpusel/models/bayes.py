@@ -9,7 +9,7 @@ from gpusel.errors import InputError, Name
 from gpusel.statistics.by_class import Need, region_edges
 from gpusel.statistics.prepared import Prepared
 from gpusel.types import Floats, Positions
-from gpusel_kernels.arrays import to_host
+from gpusel_kernels.arrays import Array, namespace, to_host
 
 _GRID = 2.0**34
 """Log likelihoods are multiples of its inverse, so they add up exactly in any order, on any backend."""
@@ -52,17 +52,16 @@ class Bayes:
         logs = _on_grid(np.log(possible + self.alpha if self.alpha else np.maximum(possible, 1))).take(counts)
         return logs if self.alpha else np.concatenate([logs, counts == 0], axis=2)
 
-    def log_joint(self, sums: Floats) -> Floats:
-        """`log P(class, sample)`, of shape (samples, classes), from each sample's sum of `terms`.
+    def log_joint(self, sums: Array) -> Array:
+        """`log P(class, sample)`, of shape (classes, samples), from the sums of `terms`, on their side.
 
         With alpha = 0 the classes with the fewest zero factors share the probability, as in the limit.
         """
-        (n_genes, n_classes, n_regions), sizes = self.counts.shape, self.sizes
-        logs, zeros = np.split(sums, [n_classes], axis=1)
-        joint = (
-            logs - n_genes * _on_grid(np.log(sizes + n_regions * self.alpha)) + np.log(sizes / sizes.sum())
-        )
-        return joint if self.alpha else np.where(zeros == zeros.min(axis=1, keepdims=True), joint, -np.inf)
+        (n_genes, n_classes, n_regions), xp = self.counts.shape, namespace(sums)
+        denominators = n_genes * _on_grid(np.log(self.sizes + n_regions * self.alpha))
+        joint, zeros = sums[:n_classes] - xp.asarray(denominators[:, None]), sums[n_classes:]
+        joint += xp.asarray(np.log(self.sizes / self.sizes.sum())[:, None])
+        return joint if self.alpha else xp.where(zeros == zeros.min(axis=0), joint, -np.inf)
 
 
 def _on_grid(logs: Floats) -> Floats:

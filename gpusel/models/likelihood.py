@@ -11,7 +11,7 @@ from gpusel.engine.job import SAMPLES, Job, Output, Tile, Totals
 from gpusel.engine.view import View
 from gpusel.models.bayes import Bayes
 from gpusel.types import Floats, Mask, Positions
-from gpusel_kernels.arrays import Array, namespace, to_float64, to_host
+from gpusel_kernels.arrays import Array, beside, namespace, to_float64, to_host
 from gpusel_kernels.blocks import Block, Sparse, by_sample, spread, take_genes, values_of
 
 _PASS_BYTES = 2**28
@@ -89,22 +89,41 @@ def _changes(block: Block, edges: Floats, fills: Floats, changes: Floats) -> Arr
 
 
 def log_joints(view: View, classifiers: Sequence[Bayes], wanted: Mask | None = None) -> Iterator[Floats]:
-    """For each classifier, `log P(class, sample)` of the `wanted` samples (a mask), on the host.
+    """For each classifier, `log P(class, sample)` of the `wanted` samples, of shape (samples, classes).
 
     The classifiers have the same classes and alpha. Only their genes are read, and NaN is filled.
     """
+    return (to_host(joint).T for joint in _joints(view, classifiers, wanted))
+
+
+def decisions(
+    view: View, classifiers: Sequence[Bayes], wanted: Mask
+) -> Iterator[tuple[Positions, Floats | None]]:
+    """Each wanted sample's likeliest class and, with two, the log odds of the second. No more leaves a GPU."""
+    for joint in _joints(view, classifiers, wanted):
+        with beside(joint):
+            found = to_host(joint.argmax(axis=0)), to_host(joint[1] - joint[0]) if len(joint) == 2 else None
+        yield found
+
+
+def _joints(view: View, classifiers: Sequence[Bayes], wanted: Mask | None) -> Iterator[Array]:
+    """Each is of shape (classes, wanted samples), and on the backend's side."""
     wanted = np.ones(view.shape[0], dtype=bool) if wanted is None else wanted
-    n_terms = classifiers[0].n_terms
+    n_terms, sparse = classifiers[0].n_terms, view.matrix.source.sparse
     each = 8 * n_terms * (len(wanted) + max(bayes.edges.size + len(bayes.edges) for bayes in classifiers))
     together = max(view.backend.block_bytes(min(each * len(classifiers), _PASS_BYTES), host=True) // each, 1)
     for first in range(0, len(classifiers), together):
         batch = classifiers[first : first + together]
         genes = np.unique(np.concatenate([bayes.columns for bayes in batch]))
-        tables = [_Table.of(bayes, genes, view.matrix.source.sparse) for bayes in batch]
+        tables = [_Table.of(bayes, genes, sparse) for bayes in batch]
         if len(genes):
-            job = _LikelihoodJob(tables, wanted, 64 if view.matrix.source.sparse else 32)
-            found = to_host(view.take(genes).reduce(job)["sums"])
+            found = view.take(genes).reduce(_LikelihoodJob(tables, wanted, 64 if sparse else 32))["sums"]
         else:
             found = np.zeros((len(batch), n_terms, len(wanted)))
-        for bayes, table, sums in zip(batch, tables, found, strict=True):
-            yield bayes.log_joint(sums.T[wanted] + table.base.sum(axis=0))
+        for nth, (bayes, table) in enumerate(zip(batch, tables, strict=True)):
+            with beside(found):
+                xp = namespace(found)
+                sums = found[nth].take(xp.asarray(np.flatnonzero(wanted)), axis=1)
+                sums += xp.asarray(table.base.sum(axis=0)[:, None])
+                joint = bayes.log_joint(sums)
+            yield joint
