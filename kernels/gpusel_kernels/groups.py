@@ -29,6 +29,8 @@ class Groups:
 
     def only(self, rows: Array) -> "Groups":
         """Leave out all samples but these (positions or a mask)."""
+        if getattr(rows, "dtype", None) == np.bool_:  # Arithmetic is several times faster than a random mask.
+            return Groups((self.codes + 1) * rows - 1, self.n_classes)
         codes = np.full_like(self.codes, -1)
         codes[rows] = self.codes[rows]
         return Groups(codes, self.n_classes)
