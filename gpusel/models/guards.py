@@ -128,6 +128,9 @@ def nearly_empty(samples: Samples, trained: Profile, present: float, normalized:
 def other_scales(samples: Samples, trained: Profile, normalized: bool) -> dict[str, Mask]:
     """Which samples look to be on another scale than training, by the words that say how."""
     small, fractional = samples.high <= LARGEST_LOG, _fractional(samples)
+    # Among unlogged samples a logged one stands far apart. Without such a gap, the small ones are only shallow.
+    peaks = samples.high[fractional > 0]
+    small &= not ((peaks > LARGEST_LOG) & (peaks < _FAR * peaks[peaks <= LARGEST_LOG].max(initial=0))).any()
     shrunk = (trained.most > LARGEST_LOG) & (_FAR * samples.high < trained.low_peak) & (fractional > 0)
     no_longer_whole = (trained.most > 2) & (fractional > 2 * trained.high_fractional + 0.05)
     if normalized:  # Normalising undoes any change of depth or of unit, and refuses negative values itself.
@@ -140,17 +143,24 @@ def other_scales(samples: Samples, trained: Profile, normalized: bool) -> dict[s
     # Log ratios stay small when they are unlogged, and only their signs give that away.
     signs_lost = (trained.ceiling_of_lows < -0.1 * abs(trained.low_peak)) & (samples.low >= 0)
     signs_gained = (trained.least >= 0) & (_FAR * samples.low < -abs(samples.high))
+    # Many values of log2(count + 1) are whole, and hardly any once the counts have been scaled.
+    pooled = samples.fractional.sum() / max(samples.nonzero.sum(), 1)
+    rescaled = (
+        pooled < 0.7 if trained.low_fractional > 0.95 else pooled > 0.99 and trained.low_fractional < 0.5
+    )
+    rescaled &= top <= LARGEST_LOG and trained.high_fractional > 0 and samples.nonzero.sum() >= 5 * _SURE
     return {
         "unlogged": grown | signs_lost | (now_whole & (top <= LARGEST_LOG)),
         "logged": signs_gained | (small & (shrunk | no_longer_whole)),
+        "normalised in another way": np.full(len(small), rescaled),
     }
 
 
 def require_same_scale(odd: dict[str, Mask], samples: Samples, trained: Profile, matrix: Matrix) -> None:
-    """Refuse the data if one sample is surely on another scale, or if most seem to be."""
+    """Refuse the data if one sample is surely on another scale, or if many seem to be."""
     for words, marked in odd.items():
         sure = marked & (samples.nonzero >= _SURE)
-        if sure.any() or marked.mean() > 0.5:
+        if sure.any() or marked.sum() > min(len(marked) / 2, 10 + len(marked) / 10):
             first, more = int(np.argmax(sure if sure.any() else marked)), int(marked.sum()) - 1
             known = max(-trained.least, trained.most) <= LARGEST
             before = f", where training had {trained.least:.3g} to {trained.most:.3g}" * bool(known)

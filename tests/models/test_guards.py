@@ -153,3 +153,17 @@ def test_real_held_out_samples_pass(name, k):
     if model.target_sum is None:
         estimator = gpusel.RegionNB().fit(X[train][:, model.genes], np.asarray(data.y)[train])
         assert len(estimator.predict(X[~train][:, model.genes])) == (~train).sum()
+
+
+def test_logarithms_of_raw_counts_are_not_those_of_normalised_ones():
+    (X, y), scaled = study("cells"), study("cp10k")[0]
+    for right, wrong in [(np.log2(X + 1), np.log1p(scaled)), (np.log1p(scaled), np.log2(X + 1))]:
+        with pytest.raises(ValueError, match=OUTSIDE):
+            gpusel.train(right, y, calibrate=False).predict(wrong)
+
+
+def test_small_values_among_a_panel_in_other_units_are_not_taken_for_logarithms():
+    X, y = study("cells")
+    model = gpusel.train(X, y, k=30, own_counts=True)
+    scaled = X[model.genes].mul(np.geomspace(0.3, 30, 120), axis=0)
+    np.testing.assert_allclose(model.predict_proba(scaled), model.predict_proba(X))
