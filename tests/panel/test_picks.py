@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import gpusel
 from gpusel.methods.panel import method
 from tests.containers import awkward
+from tests.shared_data import shared
 
 
 def panel(X, y, k=None, backend="numpy", **options):
@@ -186,3 +187,31 @@ def test_scores_pick_the_same_panel_later():
     scores = gpusel.score(pd.DataFrame(X), y, methods="panel")
     assert scores["panel"].shape == (6, 80)
     assert scores.select(k=9).indices.tolist() == picks(X, y, 9)
+
+
+def test_the_separation_follows_the_definition_in_the_docs():
+    X, y = blobs(n=200, p=30, m=3)
+    picked = panel(X, y, 12)
+    n, genes = np.bincount(y)[:, None], picked.indices
+    weights = np.sqrt(n[:, 0]) / np.sqrt(n).sum()
+    within = np.array([np.cov(X[y == c].T, bias=True) for c in range(3)])
+    means, variances = np.array([X[y == c].mean(axis=0) for c in range(3)]), np.einsum("cjj->cj", within)
+    d = weights @ variances + np.median(weights @ variances) / 2
+    S = np.tensordot(weights, within, 1) * 0.7 * 200 / 280
+    np.fill_diagonal(S, d)
+    v = ((n * variances / d + 30) / (n + 30))[:, genes]
+    r = np.linalg.solve(np.linalg.cholesky(S[np.ix_(genes, genes)]), means[:, genes].T).T
+    for a, b in (0, 1), (0, 2), (1, 2):
+        e = 1 / n[a] + 1 / n[b]
+        g = np.maximum((r[a] - r[b]) ** 2 / (0.15 + 0.85 * (v[a] + v[b]) / 2) - e, 0)
+        assert picked.separation[a, b] ** 2 == pytest.approx((g**2 / (g + 5 * e)).sum())
+
+
+def test_sixteen_genes_beat_twice_as_many_of_a_ranked_list_on_sorted_blood_cells():
+    pytest.importorskip("anndata")
+    data = gpusel.read(shared("data/pbmc_facs.h5ad"), label_column="celltype")
+    result = gpusel.evaluate(
+        data, methods=["panel", "balanced_region"], k=[16, 32], cv=3, classifier="logistic", own_counts=False
+    )
+    accuracy = result.to_frame().set_index(["method", "k"])["accuracy"]
+    assert accuracy["panel", 16] > accuracy["balanced_region", 32] and accuracy["panel", 32] > 0.885

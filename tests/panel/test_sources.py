@@ -88,3 +88,8 @@ def test_a_sparse_matrix_is_never_made_dense():
     finally:
         tracemalloc.stop()
     assert peak < 20_000 * 1500 * 4
+
+
+def test_backends_agree_when_rivals_are_drawn(backend):
+    X, y = counts(n=280, p=30, m=70)
+    assert picks(X, y, 18, backend=backend) == picks(X, y, 18)

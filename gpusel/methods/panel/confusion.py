@@ -14,8 +14,8 @@ from gpusel.types import Floats, Mask, Positions
 from gpusel_kernels.arrays import Array, namespace, to_host
 from gpusel_kernels.threads import parallel, spans
 
-_WEAK_GAIN = 0.3
-"""A gain of this size counts half. The best of many weak gains is mostly luck, so they are discounted."""
+_DOUBT = 5
+"""A gain of this many times the luck counts half, since the best of many weak gains is mostly luck."""
 _CROWDING = 1.5
 """How soon a class's confusion levels off with more rivals, since a sample can be mistaken for only one."""
 _RIVALS = 2400
@@ -35,7 +35,7 @@ def gains(gaps: Array, noise: Array, luck: Array) -> Array:
     gaps /= noise
     gaps -= luck
     namespace(gaps).maximum(gaps, 0, out=gaps)
-    gaps *= gaps / (gaps + _WEAK_GAIN)
+    gaps *= gaps / (gaps + _DOUBT * luck)
     return gaps
 
 

@@ -116,9 +116,10 @@ class PanelRanking(Ranking):
     def _classes(self, values: Floats, fitting: Mask, named: list[list[tuple[int, int]]]) -> Positions:
         """The class that each pick stands for: the one of its best pair that is further from the others.
 
-        If neither may have it, then it is the class in which the gene stands out most. Up wins a tie.
+        If neither may have it, then it is the class in which the gene stands out most. Standing above
+        the others counts double, as people look for a marker where it is expressed.
         """
-        strength = np.abs(values) * np.where(values > 0, 1.001, 1)
+        strength = np.abs(values) * np.where(values > 0, 2, 1)
         rank = 4.0 * fitting + strength / (1 + strength)
         for place, pairs in enumerate(named):
             rank[list(pairs[0] if pairs else ()), place] += 2
