@@ -24,6 +24,7 @@ def lines(text):
         ("tutorial-bulk.md", "matplotlib", ["signature.csv", "signature.html", "accuracy.html"]),
         ("python.md", "pandas", []),
         ("tutorial-cells.md", "scanpy", ["dotplot.png", "heatmap.png", "cells.html", "markers.gmt"]),
+        ("panels.md", "scanpy", ["panel.csv", "panel.html", "errors.html"]),
         ("plots.md", "matplotlib", ["genes.png"]),
     ],
 )
