@@ -35,7 +35,7 @@ def accuracies(path, repeats):
     with np.load(path) as stored:
         X, y, train = stored["X"], stored["y"], stored.get("train")
     splitting = {"cv": 5, "repeats": repeats} if train is None else {"train": train}
-    result = gpusel.evaluate(X, y, methods=[*PAPERS_METHODS, "balanced_region"], **splitting)
+    result = gpusel.evaluate(X, y, methods=[*PAPERS_METHODS, "balanced_region", "moderated_t"], **splitting)
     found = result.to_frame().set_index("method")["accuracy"]
     tests = [rows["sample"].to_numpy() for _, rows in result.predictions().groupby("split")]
     same_splits = [(np.setdiff1d(np.arange(len(y)), test), test) for test in tests]
