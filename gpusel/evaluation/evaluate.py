@@ -21,6 +21,7 @@ from gpusel.models.narrowing import holds_counts
 from gpusel.models.options import PickingOptions, require_labels
 from gpusel.models.splits import make_splits
 from gpusel.progress import progress
+from gpusel.statistics.by_class import Need
 from gpusel.types import GeneCount, Positions
 
 _RESTRICTIONS = (
@@ -133,7 +134,9 @@ def evaluate(
     call = replace(call, methods=[] if only_lists else call.methods, request=replace(request, k=counts[-1]))
     own = whole.target_sum is not None if own_counts == "auto" else bool(own_counts) and holds_counts(whole)
     base = whole.log_base() if own and whole.target_sum is None else None
-    plan = Plan(list(lists.values()), counts, request.n_regions, alpha, estimator, own, base)
+    counted = estimator is None and not own and design.batches is None and design.reference is None
+    counted &= any(Need.REGIONS in method.need for method in call.methods)
+    plan = Plan(list(lists.values()), counts, request.n_regions, alpha, estimator, counted, own, base)
     outcomes, prepared, simplified = [], [], 0
     with progress("Evaluating", len(splits)) as advance:
         for fold in folds(call, whole, splits):

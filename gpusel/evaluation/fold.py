@@ -31,16 +31,21 @@ class Plan:
     alpha: float
     classifier: Any
     """A scikit-learn classifier, or None for naive Bayes."""
+    counted: bool
+    """Whether picking counts all that the classifier needs, so that a copy of the picked genes would gain nothing."""
     own_counts: bool
     log_base: float | None
     """The base of the logarithms that X holds, which are undone for `own_counts`."""
 
 
 def run_fold(fold: Fold, truth: Positions, plan: Plan) -> Outcome:
-    """One more pass over X, which copies out the picked genes. `truth` has the class of every sample."""
+    """One more pass over X, which reads only the picked genes. `truth` has the class of every sample."""
     picks, test = [genes[: plan.k[-1]] for genes in (*fold.picks, *plan.lists)], fold.split.test
     columns, rows = np.unique(np.concatenate(picks)), np.flatnonzero(test)
-    narrow = narrowed(fold.prepared, columns)
+    if plan.counted:
+        narrow, columns = fold.prepared, np.arange(fold.prepared.shape[1])
+    else:
+        narrow = narrowed(fold.prepared, columns)
     sets: list[Positions] = [np.searchsorted(columns, np.sort(genes[:k])) for genes in picks for k in plan.k]
 
     def calls(verdicts: Iterator[_Verdict]) -> Calls:

@@ -9,7 +9,7 @@ from gpusel.errors import InputError, Name
 from gpusel.statistics.by_class import Need, region_edges
 from gpusel.statistics.prepared import Prepared
 from gpusel.types import Floats, Positions
-from gpusel_kernels.arrays import Array, namespace, to_host
+from gpusel_kernels.arrays import Array, beside, namespace, to_host
 
 _GRID = 2.0**34
 """Log likelihoods are multiples of its inverse, so they add up exactly in any order, on any backend."""
@@ -86,9 +86,10 @@ def fit_bayes(prepared: Prepared, genes: Positions, n_regions: int, alpha: float
     stats = prepared.statistics(Need.REGIONS, n_regions)
     assert stats.above is not None
     columns, sizes = genes[prepared.varying[genes]], prepared.groups.sizes
-    above = prepared.held(("above on the host", n_regions), lambda: to_host(stats.above))
+    with beside(stats.above):
+        above = to_host(stats.above.take(namespace(stats.above).asarray(columns), axis=2))
     counts = np.empty((len(columns), n_regions, len(sizes)), dtype=np.intp)
-    counts[:, 0], counts[:, 1:] = sizes, above.transpose(2, 0, 1)[columns]
+    counts[:, 0], counts[:, 1:] = sizes, above.transpose(2, 0, 1)
     for region in range(n_regions - 1):
         counts[:, region] -= counts[:, region + 1]
     edges = region_edges(prepared.low[columns], prepared.high[columns], n_regions).T

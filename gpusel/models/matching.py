@@ -28,7 +28,8 @@ def matched(
     genes: TrainingGenes, fitted: Fitted, matrix: Matrix, allow_absent: bool
 ) -> tuple[Positions, list[str]]:
     """For each training gene, its column in the new matrix or -1; and what the user should be told."""
-    if genes.names is None:
+    numbered = genes.names is not None and genes.names.tolist() == list(map(str, range(len(genes.names))))
+    if genes.names is None or (numbered and matrix.genes is None):
         note = "The model's genes have no names, so they are matched by position."
         return _by_position(genes, fitted.n_genes, matrix.source.shape[1]), [note]
     if matrix.genes is None:

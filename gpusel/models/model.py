@@ -10,6 +10,7 @@ import numpy as np
 from gpusel.checks import unexpected_keywords
 from gpusel.engine.backends import BackendName, Devices, Resources
 from gpusel.engine.view import Matrix, View, open_view
+from gpusel.errors import InputError, Name, Option
 from gpusel.inputs.matrix import as_data, is_a
 from gpusel.methods.results import Selection
 from gpusel.models.fitted import EMPTY
@@ -17,6 +18,7 @@ from gpusel.models.guards import kind_of, require_same_kind, summarized
 from gpusel.models.matching import matched
 from gpusel.models.model_file import Stored, read_model, write_model
 from gpusel.statistics.prepared import Prepared
+from gpusel.statistics.preparing import MissingValueError
 from gpusel.statistics.scale import LARGEST_LOG, Unlog
 from gpusel.types import Floats, Names
 
@@ -173,7 +175,11 @@ class Model:
         if stored.log_base is not None and _is_logged(view):
             view = view.then(Unlog(stored.log_base))
             notes.append("Undid the logarithms, as training did, to take totals over the model's own genes.")
-        verdict = fitted.apply(view, origins, any_scale)
+        try:
+            verdict = fitted.apply(view, origins, any_scale)
+        except MissingValueError as error:
+            advice = ". The model takes no gaps unless it is trained with ", Option("missing", "mean"), "."
+            raise InputError(Name("X"), f" has NaN at {error.place}", *advice) from None
         verdict.doubts[EMPTY] |= verdict.samples.nonzero == 0
         doubted = verdict.doubted
         if not (any_scale or fitted.target_sum or doubted.all()):

@@ -87,3 +87,13 @@ def test_prepared_data_gives_the_same():
     batch = np.arange(80) % 4
     found = gpusel.evaluate(gpusel.prepare(X, y, batch=batch), k=5)
     pd.testing.assert_frame_equal(found.to_frame(), gpusel.evaluate(X, y, batch=batch, k=5).to_frame())
+
+
+def test_only_the_calls_leave_a_gpu(emulated):
+    import cupy
+
+    rng = np.random.default_rng(0)
+    X, y = cupy.asarray(rng.normal(size=(3000, 40))), np.arange(3000) % 20
+    emulated.reset_counters()
+    gpusel.evaluate(X, y, k=10, cv=3)
+    assert emulated.downloaded_bytes < 8 * 3000 * 20 / 2  # That is half of the samples' scores.

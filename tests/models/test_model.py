@@ -187,3 +187,17 @@ def test_bad_version_2_files(tmp_path, change):
     )
     with pytest.raises(ValueError, match="is damaged"):
         gpusel.Model.load(tmp_path / "bad.json")
+
+
+def test_numbered_columns_are_positions_to_an_array():
+    X, y = counts()
+    model = gpusel.train(pd.DataFrame(X), y, k=6)
+    np.testing.assert_allclose(model.predict_proba(X), model.predict_proba(pd.DataFrame(X).iloc[:, ::-1]))
+
+
+def test_a_gap_is_an_error_unless_training_allowed_gaps():
+    X, y = counts()
+    model = gpusel.train(X, y, k=6)
+    X[7] = np.nan
+    with pytest.raises(ValueError, match=r'sample 7.*trained with missing="mean"'):
+        model.predict(X)
