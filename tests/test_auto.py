@@ -47,6 +47,7 @@ UNCHANGED = {
     "log2 of cells, mostly whole": np.log2(CELLS + 1),
     "one negative": with_value(BULK, -1),
     "shares": PER_MILLION / 1e6,
+    "methylation in percent": 100 * RNG.beta(0.3, 0.3, (12, 800)).round(3),
     "flags": (CELLS > 0) * 1.0,
     "genotypes": np.minimum(CELLS, 2),
     "one gene": BULK[:, [np.argmax((BULK == 0).any(axis=0) & (BULK > 2).any(axis=0))]],
@@ -142,6 +143,20 @@ def test_cells_that_differ_in_depth_are_not_refused():
     for values in X, X * rng.uniform(0.7, 1, X.shape), np.log1p(X), logs, scaled:
         assert len(gpusel.select(values, np.arange(300) % 2)) == 20
         assert len(gpusel.select(values[:8], np.arange(8) % 2)) == 20
+
+
+def test_a_z_scored_signature_is_not_refused():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 60)) + 6 * (np.arange(100) < 8)[:, None]
+    assert len(gpusel.select((X - X.mean(axis=0)) / X.std(axis=0), np.arange(100) < 8)) == 20
+
+
+def test_blanks_for_zeros_give_the_genes_of_the_zeros():
+    X = BULK.copy()
+    X[:, 0] = 500 * Y
+    blank, whole = gpusel.select(np.where(X, X, np.nan), Y, missing="mean"), gpusel.select(X, Y)
+    pd.testing.assert_frame_equal(blank.to_frame(), whole.to_frame())
+    assert 0 in blank.indices and blank.settings["filled_with"] == "zero"
 
 
 def test_ages_are_not_classes():

@@ -49,6 +49,15 @@ def test_lists_come_from_files(text, tmp_path):
     assert not {"G3", "G1"} & set(gpusel.select(FRAME, Y, k=58, exclude=str(path)).genes)
 
 
+def test_a_selection_keeps_its_columns_where_names_repeat_or_are_numbers():
+    for names in ["same"] * 60, [str(n) for n in range(10, 70)]:
+        frame = pd.DataFrame(X, columns=names)
+        first = gpusel.select(frame, Y, k=4)
+        assert gpusel.select(frame, Y, k=4, include=first).indices.tolist() == first.indices.tolist()
+    assert gpusel.select(frame, Y, include=[15]).genes[0] == "15"
+    assert gpusel.select(frame, Y, exclude=first.to_frame()).settings["excluded_genes"] == 4
+
+
 def test_shares_are_of_counts_also_for_logarithms():
     logs = np.log1p(X / X.sum(axis=1, keepdims=True) * 1e4)
     shares = np.expm1(logs).sum(axis=0) / np.expm1(logs).sum()

@@ -91,6 +91,18 @@ def test_a_replaced_matrix_is_refused():
     adata.X = np.log1p(X)
     with pytest.raises(ValueError, match="has changed"):
         gpusel.select(data)
+    data = gpusel.prepare(adata, y)
+    adata.var_names = [f"new {name}" for name in adata.var_names]
+    with pytest.raises(ValueError, match="has changed"):
+        gpusel.select(data)
+
+
+def test_batches_are_copied_and_can_be_added_later():
+    (X, y), batch = counts(), np.arange(80) % 2
+    data = gpusel.prepare(gpusel.prepare(X), batch=batch)
+    batch[:] = 0
+    assert gpusel.select(data, y).settings["batches"] == 2
+    assert 0 < gpusel.representation_entropy(data) < 1
 
 
 def test_settled_options_may_be_repeated_but_not_changed():

@@ -102,9 +102,12 @@ def _default_batch(data: Dataset, replicate: str | None, covariates: list[str]) 
 
     if replicate and _n_pairs(own := _codes(data, replicate), _codes(data)) > own.max() + 1:
         return replicate
-    for name, column in data.annotations.items():
-        is_labels = pd.Series(column).astype(str).equals(pd.Series(data.y).astype(str))
-        if str(name).strip().casefold() == "batch" and name not in covariates and not is_labels:
+    labels = pd.Series(data.y).astype(str)
+    alike = [
+        name for name, column in data.annotations.items() if pd.Series(column).astype(str).equals(labels)
+    ]
+    for name in data.annotations:
+        if str(name).strip().casefold() == "batch" and name not in covariates and alike != [name]:
             return name if _codes(data, name).any() else None
     return None
 
@@ -125,7 +128,7 @@ def _say_other_groupings(data: Dataset, used: list[str | None], suggest_sums: bo
             and not n_cells == n_values == labels.max() + 1
         ):
             found.append(repr(name))
-            has_cells |= len(labels) > 2000 and len(labels) >= _CELLS * n_values
+            has_cells |= len(labels) >= _CELLS * n_values
     if found:
         sums = ", and --replicate-column compares conditions across donors" * (has_cells and suggest_sums)
         say(

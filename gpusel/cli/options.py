@@ -76,7 +76,11 @@ class Values:
     ] = "mean"
     log_base: Annotated[
         float | None,
-        option("The base of values that are already logs, for fold changes.", panel="Values", metavar="B"),
+        option(
+            "The base of values that are already logs, for fold changes; 0 if not logs.",
+            panel="Values",
+            metavar="B",
+        ),
     ] = None
     min_samples: Annotated[
         int | None,
@@ -137,7 +141,7 @@ class Genes:
 
     def arguments(self) -> dict[str, Any]:
         """As keyword arguments of `gpusel.select`."""
-        return vars(self) | {"include": gene_list(self.include), "exclude": gene_list(self.exclude)}
+        return vars(self) | {"include": gene_list(self.include), "exclude": gene_list(self.exclude) or None}
 
     def files(self) -> list[Path]:
         """The lists that are read, which no output may overwrite."""

@@ -24,7 +24,8 @@ def say_preparation(settings: Mapping[str, Any]) -> None:
         reason = _AS_GIVEN.get(settings.get("scale", ""))
         say(f"Used the values as they are, not normalised{f': {reason}' if reason else ''}.")
     if settings.get("filled_values"):
-        say(f"Filled {settings['filled_values']:,} missing values with their gene's mean.")
+        what = "0" if settings.get("filled_with") == "zero" else "their gene's mean"
+        say(f"Filled {settings['filled_values']:,} missing values with {what}.")
     if settings.get("dropped_genes"):
         say(f"Left out {settings['dropped_genes']:,} genes with missing values.")
 
@@ -44,7 +45,11 @@ def say_selection(picked: Selection) -> None:
             f"(FDR under {SIGNIFICANT}, by {settings['test']})."
         )
     say_preparation(settings)
+    if "excluded_genes" in settings:
+        say(f"--exclude matches {settings['excluded_genes']:,} genes.")
     if settings.get("log_base") and not settings["normalize"]:
         base = "e" if settings["log_base"] == np.e else f"{settings['log_base']:g}"
-        say(f"Fold changes take the values for logarithms to base {base}; --log-base sets that.")
+        say(
+            f"Fold changes take the values for logarithms to base {base}; --log-base sets that, or 0 if they are none."
+        )
     say(f"Picked {len(picked):,} genes by {picked.method}, on the {picked.backend} backend.")

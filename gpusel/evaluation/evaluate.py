@@ -19,7 +19,7 @@ from gpusel.models.bayes import smoothing
 from gpusel.models.folds import folds, with_default_for
 from gpusel.models.narrowing import holds_counts
 from gpusel.models.options import PickingOptions, require_labels
-from gpusel.models.splits import make_splits
+from gpusel.models.splits import make_splits, pairs_of
 from gpusel.progress import progress
 from gpusel.statistics.by_class import Need
 from gpusel.types import GeneCount, Positions
@@ -69,6 +69,7 @@ def evaluate(
         How many times to deal that number of folds.
     groups : sequence of shape (n_samples,) or str, optional
         What the samples came from, such as a patient. A group is never on both sides of a split.
+        By default they are the batches, if those are pairs.
     train : array of bool of shape (n_samples,) or str, optional
         In place of `cv`, one given split: True for training samples and False for test samples.
     classifier : {"bayes", "logistic", "svm", "knn", "forest"} or scikit-learn classifier, default "bayes"
@@ -119,6 +120,13 @@ def evaluate(
     data, design, request = call.study.data, call.study.design, call.request
     alpha = smoothing(alpha, request.n_regions, bayes=estimator is None)
     lists, default = _lists(genes, data.matrix, asked or []), GENES_PER_CLASS * design.groups.n_classes
+    if (
+        groups is None
+        and train is None
+        and isinstance(cv, int | None)
+        and (pairs := pairs_of(design)) is not None
+    ):
+        groups, cv = pairs, min(cv or 5, int(pairs.max()) + 1)
     splits = make_splits(data, design.groups, cv, repeats, groups, train, seed)
     only_lists = bool(lists) and asked is None
     if only_lists:

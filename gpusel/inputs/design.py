@@ -14,6 +14,7 @@ from gpusel.inputs.matrix import Data, is_a
 from gpusel.types import Floats, Mask, Names, Positions
 from gpusel_kernels.groups import Groups
 
+_CATEGORIES = 100
 MAX_TERMS = 5000
 """The most batches, and the most columns of covariates. The linear model decomposes a square of that size."""
 
@@ -108,6 +109,10 @@ class Design:
     def with_terms(self, data: Data, batch: Any, covariates: Any, reference: Any) -> "Design":
         """This design, with those of the caller's three arguments that are not None."""
         design = self if reference is None else self._against(reference)
+        if isinstance(batch, list) and len(batch) < len(self.groups.codes) and _all_names(batch, data):
+            raise InputError(
+                Name("batch"), " takes one column. Pass any others as ", Option("covariates"), "."
+            )
         if batch is not None:
             codes, names = factorize(per_sample(batch, data, "batch"), "batch")
             _require_values(codes >= 0, design.groups, data, "batch")
@@ -120,9 +125,12 @@ class Design:
         """Several reference classes become one, which is named after them all."""
         assert self.classes is not None
         by_text = {str(label): code for code, label in enumerate(self.classes)}
+        by_value = {label: text for text, label in zip(by_text, self.classes.tolist(), strict=False)}
         several = isinstance(reference, Iterable) and not isinstance(reference, str | bytes)
         given = list(reference) if several and str(reference) not in by_text else [reference]
-        codes = sorted({by_text[one_of("reference", str(label), by_text)] for label in given})
+        codes = sorted(
+            {by_text[one_of("reference", by_value.get(label, str(label)), by_text)] for label in given}
+        )
         if not 0 < len(codes) < len(self.classes):
             raise InputError(Name("reference"), " must name at least one class, and leave at least one.")
         if len(codes) == 1:
@@ -191,31 +199,43 @@ def _covariates(given: Any, data: Data, groups: Groups) -> Floats | None:
     if is_a(given, "polars", "DataFrame"):
         given = given.to_dict()
     if isinstance(given, pd.DataFrame | Mapping):
-        columns = dict(given.items())
+        columns = list(given.items())
     elif isinstance(given, list | tuple) and (len(given) != n_samples or _all_names(given, data)):
-        columns = {item if isinstance(item, str) else nth: item for nth, item in enumerate(given)}
+        columns = [(item if isinstance(item, str) else nth, item) for nth, item in enumerate(given)]
     elif np.ndim(given) == 2:
-        columns = dict(enumerate((np.array(given) if isinstance(given, list | tuple) else given).T))
+        columns = list(
+            enumerate((np.array(given, dtype=object) if isinstance(given, list | tuple) else given).T)
+        )
     else:
-        columns = {given if isinstance(given, str) else 0: given}
+        columns = [(given if isinstance(given, str) else 0, given)]
     parts = []
-    for name, column in columns.items():
+    for name, column in columns:
         values = pd.Series(per_sample(column, data, "covariates")).infer_objects()
         numeric = pd.api.types.is_numeric_dtype(values)
         codes = values.to_numpy(np.float64, na_value=np.nan) if numeric else pd.factorize(values)[0]
         _require_values(np.isfinite(codes) if numeric else codes >= 0, groups, data, f"covariate {name!r}")
-        if not numeric and codes.max() > MAX_TERMS // 50:
-            raise InputError(
-                f"The covariate {name!r} is text with {codes.max() + 1:,} values. If they are numbers, "
-                "convert them; if they are groups, pass them as ",
-                Option("batch"),
-                ".",
-            )
+        if not numeric:
+            _require_categories(name, values.iloc[groups.rows])
         parts.append(codes[:, None] if numeric else codes[:, None] == np.arange(1, codes.max() + 1))
     table = np.hstack([np.empty((n_samples, 0)), *parts])
     if table.shape[1] > MAX_TERMS:
         raise InputError(Name("covariates"), f" has {table.shape[1]:,} columns; the limit is {MAX_TERMS:,}.")
     return table if table.shape[1] else None
+
+
+def _require_categories(name: object, values: Any) -> None:
+    """Refuse text that is really numbers with a stray word, or ids. Each value would get an effect of its own."""
+    import pandas as pd
+
+    distinct = pd.Series(values.unique(), dtype=object)
+    words = distinct[pd.to_numeric(distinct, errors="coerce").isna()]
+    if len(distinct) > _CATEGORIES or (len(distinct) > 4 and 0 < len(words) <= len(distinct) // 4):
+        raise InputError(
+            f"The covariate {name!r} is text with {len(distinct):,} values, such as {[*words, *distinct][0]!r}. "
+            "If they are numbers, correct them; if they are groups, pass them as ",
+            Option("batch"),
+            ".",
+        )
 
 
 def _all_names(given: Iterable[Any], data: Data) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gpusel.checks import one_of
 from gpusel.engine.view import Matrix
 from gpusel.errors import InputError, InputTypeError, Name, X
 from gpusel.types import Mask, Positions
@@ -20,12 +21,16 @@ _LIST_FILES = (".txt", ".csv", ".tsv")
 _HEADINGS = ("gene", "genes", "gene_id", "gene_name", "gene_symbol", "symbol")
 
 
+class _Column(int):
+    """A position, even where the genes are named by numbers."""
+
+
 def located(given: Any, matrix: Matrix, option: str) -> Positions:
     """The column of each gene, in the caller's order and without repeats. An unknown gene is an error.
 
     A gene is a name, a symbol or a position. Of several columns with one name, the first is meant.
     """
-    items = _items(given, option)
+    items = _items(given, matrix, option)
     if not items:
         return np.empty(0, dtype=np.int64)
     spellings = _spellings(matrix)
@@ -52,7 +57,7 @@ def excluded(given: Any, matrix: Matrix) -> Mask:
     A name that X lacks is no error, as one list is meant to serve many data sets.
     """
     barred, texts = np.zeros(matrix.source.shape[1], dtype=bool), set()
-    for item in _items(given, "exclude"):
+    for item in _items(given, matrix, "exclude"):
         if (column := _position(item, matrix, "exclude")) is None:
             texts.add(str(item).casefold())
         else:
@@ -70,8 +75,8 @@ def _spellings(matrix: Matrix) -> list[list[str]]:
 
 def _position(item: Any, matrix: Matrix, option: str) -> int | None:
     """A whole number is a position, unless the genes are named by numbers. Text is a name, and gives None."""
-    numbered = matrix.genes is not None and matrix.genes.dtype.kind in "iu"
-    if not isinstance(item, Integral) or numbered:
+    numbered = matrix.genes is not None and all(str(name).isdecimal() for name in matrix.genes[:20])
+    if not isinstance(item, Integral) or (numbered and not isinstance(item, _Column)):
         if matrix.genes is None and not str(item).isdecimal():
             raise InputError(
                 Name(option), f" has {item!r}, but the genes of ", X, " have no names. Give positions."
@@ -85,11 +90,19 @@ def _position(item: Any, matrix: Matrix, option: str) -> int | None:
     return int(item)
 
 
-def _items(given: Any, option: str) -> list[Any]:
+def _items(given: Any, matrix: Matrix, option: str) -> list[Any]:
     """The genes of a name, a list, a `Selection` or a file. A list may hold files too."""
     if given is None:
         return []
-    given = to_host(given.genes if hasattr(given, "indices") and hasattr(given, "genes") else given)
+    if hasattr(given, "indices") and hasattr(
+        given, "genes"
+    ):  # Names may repeat, so its own columns come first.
+        names, own = matrix.genes, given.indices[given.indices < matrix.source.shape[1]]
+        same = names is not None and np.array_equal(np.asarray(names[own]), given.genes)
+        return [_Column(column) for column in own] if same else _items(given.genes, matrix, option)
+    if hasattr(given, "columns"):
+        given = given[one_of("column", "gene", list(given.columns))]
+    given = to_host(given)
     found: list[str | int] = []
     for item in [given] if isinstance(given, str) or not isinstance(given, Iterable) else given:
         if isinstance(item, PathLike) or (isinstance(item, str) and item.lower().endswith(_LIST_FILES)):

@@ -36,6 +36,8 @@ class Request:
     """The method's own options."""
     methods: tuple[str, ...] = ()
     """All the methods that are scored in this call."""
+    n_excluded: int | None = None
+    """How many genes `exclude` matches, if it was given."""
     picking: bool = True
     """False if only scores are asked for, so that `k` does not matter yet."""
 
@@ -52,7 +54,11 @@ class Request:
         min_detected: float | None = None,
         **rest: Any,
     ) -> "Request":
-        allowed = as_mask(mask, data) & ~excluded(exclude, data.matrix)
+        barred = excluded(exclude, data.matrix)
+        allowed, rest["n_excluded"] = (
+            as_mask(mask, data) & ~barred,
+            None if exclude is None else int(barred.sum()),
+        )
         filters = Filters(max_fdr, min_log2_fold_change, min_detected)
         return cls(allowed, located(include, data.matrix, "include"), filters=filters, **rest)
 

@@ -198,6 +198,8 @@ class Scores(Mapping[str, Floats]):
             self._rankings = {method.name: method.rank(prepared, request) for method in methods}
         self._common = {"n_regions": request.n_regions} if methods[0].labelled else {}
         self._common |= {"min_samples": request.min_samples or 0, **prepared.settings}
+        if request.n_excluded is not None:
+            self._common["excluded_genes"] = request.n_excluded
         self.settings: dict[str, Any] = dict(self._common)
         for ranking in self._rankings.values():
             self.settings |= ranking.settings

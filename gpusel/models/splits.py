@@ -9,6 +9,7 @@ import numpy as np
 
 from gpusel.checks import whole_number
 from gpusel.errors import InputError, InputTypeError, Name
+from gpusel.inputs.design import Design
 from gpusel.inputs.labels import per_sample
 from gpusel.inputs.matrix import Data
 from gpusel.types import Mask, Positions
@@ -67,6 +68,16 @@ def make_splits(
     if not splits:
         raise InputError(Name("cv"), " gives no splits. If it is a generator, it has been used up.")
     return splits
+
+
+def pairs_of(design: Design) -> Positions | None:
+    """Each sample's pair, if the batches are pairs: three or more of them, with one sample of a class at most.
+
+    A sample resembles its partner of the other class, so a split that parts them scores below chance.
+    """
+    batches = design.batches
+    paired = batches is not None and batches.groups.n_classes >= 3 and design.cell_sizes().max() == 1
+    return batches.groups.codes if batches is not None and paired else None
 
 
 def held_out(data: Data, labels: Groups, groups: Any, seed: int) -> list[Split]:

@@ -21,7 +21,7 @@ from gpusel.models.model import Model
 from gpusel.models.model_file import Stored
 from gpusel.models.narrowing import holds_counts, narrowed, on_own_counts, unfilled
 from gpusel.models.options import PickingOptions, require_labels
-from gpusel.models.splits import Split, held_out
+from gpusel.models.splits import Split, held_out, pairs_of
 from gpusel.progress import progress
 from gpusel.statistics.prepared import Prepared
 from gpusel.types import GeneCount, Names, Positions
@@ -115,6 +115,7 @@ def train(
     call = Call.of(X, y, asked, k=k, also=(groups,), **options)
     request, design = call.request, call.study.design
     alpha = smoothing(alpha, request.n_regions, bayes=classifier == "bayes")
+    groups = pairs_of(design) if groups is None else groups
     splits = held_out(call.study.data, design.groups, groups, seed) if calibrate else []
 
     whole = call.prepared(1 + len(splits))

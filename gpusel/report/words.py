@@ -63,7 +63,8 @@ def values(settings: Facts, source: Facts) -> str:
     if column := source.get("replicate"):
         done.insert(0, f"The cells of each class and {column!r} were summed into one sample.")
     if filled := settings.get("filled_values"):
-        done.append(f"The gene's mean took the place of {counted(filled, 'missing value')}.")
+        what = "Zero" if settings.get("filled_with") == "zero" else "The gene's mean"
+        done.append(f"{what} took the place of {counted(filled, 'missing value')}.")
     if dropped := settings.get("dropped_genes"):
         done.append(f"Missing values ruled out {counted(dropped, 'gene')}.")
     return " ".join(done).strip()

@@ -19,6 +19,10 @@ from gpusel_kernels.threads import parallel, worthwhile
 
 SIGNIFICANT = 0.05
 """The FDR under which the commands and the report call a gene significant."""
+_CELLS = 100
+"""A matrix of at least this many samples that is mostly zeros is taken for single cells."""
+_SELDOM = 0.25
+"""The share of the cells under which a gene counts as seldom seen."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,45 @@ class ModeratedTest(Test):
     def p_values(self, code: int) -> Floats:
         if self.model.freedom < 1:
             return np.full(len(self.model.stats.span), np.nan)
-        return pvalues.student(self._found.t[code], self._found.freedom)
+        t = self._found.t[code]
+        p = pvalues.student(t, self._found.freedom)
+        return p if self._detections is None else self._held_to_detections(p, t, code)
+
+    @cached_property
+    def _detections(self) -> Positions | None:
+        """For single cells, in how many samples each gene is not 0. For other data it is None."""
+        stats = self.model.stats
+        found = stats.nonzero.sum(axis=0)
+        return (
+            found
+            if stats.n >= _CELLS and found[stats.span > 0].sum() < stats.n * (stats.span > 0).sum() / 2
+            else None
+        )
+
+    def _held_to_detections(self, p: Floats, t: Floats, code: int) -> Floats:
+        """A gene seen in few cells is far from normal: one cell of a small class gives it a huge t.
+
+        So a seldom seen gene gets no smaller a p-value than the chance that so many of the cells that show it
+        lie on the higher side.
+        """
+        from scipy.special import bdtrc
+
+        stats, reference = self.model.stats, self.model.stats.contrast.reference
+        assert self._detections is not None
+        own, size = stats.nonzero[code], stats.sizes[code, 0]
+        seen, both = (
+            (self._detections, stats.n)
+            if reference is None
+            else (own + stats.nonzero[reference], size + stats.sizes[reference, 0])
+        )
+        genes = np.flatnonzero((seen < _SELDOM * both) & (stats.low >= 0))
+        up = t[genes] > 0
+        higher, chance = (
+            np.where(up, own[genes], seen[genes] - own[genes]),
+            np.where(up, size / both, 1 - size / both),
+        )
+        p[genes] = np.maximum(p[genes], np.minimum(2 * bdtrc(higher - 1, seen[genes], chance), 1))
+        return p
 
 
 @dataclass(frozen=True)
@@ -145,16 +187,15 @@ class Evidence:
     def _sides(self) -> dict[str, Floats]:
         """The fold changes and the shares detected, each of shape (classes, genes)."""
         own = self._host
-        stats, test = own.stats, own.test
-        inside, outside = stats.means()
-        # The fold change that stands beside a moderated t is that of its own contrast, as in limma.
-        if isinstance(test, ModeratedTest) and test.known is not None:
-            outside = inside - test.model.differences()
-        elif own.adjusted is not None:
-            outside = inside - own.adjusted
-        outside = np.where(np.abs(outside) < NEGLIGIBLE * stats.span, 0, outside)
+        stats = own.stats
+        (inside, outside), others = stats.means(), stats.contrast.other(stats.sizes)
+        if own.adjusted is not None:  # The two sides lie that far apart, about the mean of both.
+            share = stats.sizes / (stats.sizes + others)
+            centre = share * inside + (1 - share) * outside
+            sides = centre + (1 - share) * own.adjusted, centre - share * own.adjusted
+            inside, outside = (np.where(np.abs(side) < NEGLIGIBLE * stats.span, 0, side) for side in sides)
         if self.log_base is None:
-            change = _log2_ratio(inside, outside, stats.sizes, stats.contrast.other(stats.sizes))
+            change = _log2_ratio(inside, outside, stats.sizes, others)
         else:
             change = (inside - outside) * np.log2(self.log_base)
         shares = (np.broadcast_to(share, change.shape) for share in stats.sides(stats.nonzero))
@@ -174,6 +215,14 @@ class Evidence:
         codes = [code for code in range(len(p)) if code != own.stats.contrast.reference]
         run(codes[0])  # The first class works out what all of them share.
         parallel(run, codes[1:], worthwhile(self.threads, p.size))
+        # Each class has its own chance of a false hit, so among many classes noise would often give one. If
+        # Simes's test of all p-values together finds nothing, then no FDR is under its p-value.
+        n_tests = len(codes) * int(tested.sum())
+        mirrored = len(p) == 2  # Two classes make one comparison.
+        if not mirrored and (fdr < SIGNIFICANT).any() and not (p < SIGNIFICANT / n_tests).any():
+            together = p[codes][:, tested]
+            joint = pvalues.benjamini_hochberg(together[~np.isnan(together)]).min()
+            fdr = np.maximum(fdr, joint * (joint >= SIGNIFICANT))
         return {"p_value": p, "fdr": fdr}
 
     def tables(self) -> dict[str, Floats]:
@@ -207,14 +256,14 @@ class Evidence:
 
 
 def _log2_ratio(inside: Floats, outside: Floats, *sizes: Floats) -> Floats:
-    """The fold change between means of unlogged values. It is NaN where a mean is negative.
+    """The fold change between the means of unlogged values.
 
-    A side with only zeros is given half a count in all, so that the ratio is finite. Where the values are
-    not counts, that is capped at the other mean over twice the side's size.
+    So that it is finite, a side of zeros is given half a count in all. A negative mean, as arrays give for an
+    absent gene, counts as 1. Where the other mean is under 1, both are scaled down by it.
     """
-    pairs = zip((inside, outside), (outside, inside), sizes, strict=True)
     top, bottom = (
-        np.where(mean == 0, np.minimum(other, 1) / (2 * size), mean) for mean, other, size in pairs
+        np.where(mean > 0, mean, np.minimum(other, 1) / np.where(mean == 0, 2 * size, 1))
+        for mean, other, size in zip((inside, outside), (outside, inside), sizes, strict=True)
     )
     with np.errstate(all="ignore"):
-        return np.where(inside == outside, 0, np.log2(top) - np.log2(bottom))
+        return np.where((inside > 0) | (outside > 0), np.log2(top) - np.log2(bottom), 0)

@@ -114,6 +114,7 @@ class Prepared(Data):
             "normalize": values.target_sum and "log",
             "target_sum": values.target_sum,
             "filled_values": int(values.missing[~values.dropped].sum()),
+            "filled_with": None if values.fills is None else "mean" if values.fills.any() else "zero",
             "dropped_genes": int(values.dropped.sum()),
             **self.design.settings(),
         }

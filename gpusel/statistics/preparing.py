@@ -46,8 +46,13 @@ class Preparation:
         one_of("missing", self.missing, ("raise", "mean", "drop"))
         if self.target_sum is not None and self.normalize is None:
             raise InputError(Name("target_sum"), " has an effect only with ", Option("normalize", "log"), ".")
-        for name, least, wanted in ("target_sum", 0, "positive number"), ("log_base", 1, "number above 1"):
+        for name, least, wanted in (
+            ("target_sum", 0, "positive number"),
+            ("log_base", 1, "number above 1, or 0"),
+        ):
             value = getattr(self, name)
+            if name == "log_base" and value == 0:
+                continue
             if value is not None and not (isinstance(value, Real) and least < float(value) < np.inf):
                 raise InputError(Name(name), f" must be a {wanted}, not {value!r}.")
 
@@ -60,6 +65,11 @@ class Survey:
     """The kind of values that the caller gave."""
     samples: Samples | None = None
     """Every sample's total and extremes, if the values are to be normalised, and else None."""
+
+    @property
+    def blanks_are_zeros(self) -> bool:
+        """Whether these are counts with ones but no zero at all. Their zeros have then been left blank."""
+        return self.samples is not None and self.samples.low.min() == 1 and not self.samples.fractional.any()
 
 
 @dataclass(frozen=True)
@@ -105,8 +115,9 @@ def fit_values(
     missing, fills, bounds = by_gene["missing"], None, [by_gene[name] for name in BOUNDS]
     dropped = (missing > 0) & (how.missing == "drop")
     if missing.any():
-        fills, bounds = _fills(view, groups, by_gene, how.missing == "mean"), []
-        view = view.then(Fill(fills))
+        by_zero = (how.normalize, how.missing) == ("auto", "mean") and survey.blanks_are_zeros
+        fills = np.zeros(len(missing)) if by_zero else _fills(view, groups, by_gene, how.missing == "mean")
+        view, bounds = view.then(Fill(fills)), []
         _sum_again(view, groups, found, np.flatnonzero(missing))
     (moments,) = as_moments(view, [Stratum(None, groups)], [found], dropped, bounds)
     return Values(view, survey, target, moments, missing, dropped, fills)
@@ -134,8 +145,8 @@ def _surveyed(
 
     zeros = 1 - nonzero.mean() / groups.size
     scale = judge(low, high, means, zeros, bool(gaps), lambda: surveyed().total[groups.rows])
-    if how.log_base is not None and scale == "linear" and high.max() <= LARGEST_LOG:
-        scale = "logarithms"
+    if how.log_base is not None and scale != "abundances" and high.max() <= LARGEST_LOG:
+        scale = "logarithms" if how.log_base else "linear"
     normalize = auto and scale == "abundances"
     if auto and (samples or normalize or high.max() > LARGEST_LOG):
         require_one_scale(surveyed(), groups.rows, raw.matrix)

@@ -62,6 +62,7 @@ def pseudobulk(X: Any, by: Any, *, min_cells: int = 1, **options: Unpack[DataOpt
     """
     import pandas as pd
 
+    by = by.to_frame(by.name or "by") if isinstance(by, pd.Series) else by
     named = [by] if isinstance(by, str) else by
     if not hasattr(by, "items") and not (
         isinstance(named, Sequence) and all(isinstance(n, str) for n in named)

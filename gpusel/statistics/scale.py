@@ -21,6 +21,7 @@ LARGEST_LOG = 50
 """No logarithm of an abundance comes near this, so a larger value is not one."""
 _FEW_ROWS = 32
 _LEAST_FOR_DEPTH = 20
+_LEAST_FOR_RATIOS = 300
 _LEAST_GENES = 50
 """With fewer genes, a sample's extremes say too little about its scale."""
 
@@ -70,8 +71,13 @@ def judge(
     if not len(peaks):
         return "linear" if top <= 1 or (high == np.floor(high)).all() else "logarithms"
     whole = np.mean(peaks == np.floor(peaks)) > (0.25 if large else 0.5)
-    if not whole and not large:
-        return "logarithms"
+    if (
+        not whole and not large
+    ):  # Percentages of each sample's total are the one small scale that is no logarithm.
+        percent = abs(means.sum() - 100) < 0.01 and np.ptp(totals()) < 0.01
+        return "linear" if percent else "logarithms"
+    if not whole and top <= 100 and np.mean(high > 80) > 0.1:  # These are percentages, as of methylation.
+        return "linear"
     if (whole and (zeros > 0 or has_gaps)) or zeros >= 0.005:
         return "abundances"
     # Without zeros, sequencing is told from array intensities by the far wider spread of its genes' means.
@@ -104,7 +110,8 @@ def require_one_scale(samples: Samples, rows: Positions, matrix: Matrix) -> None
     if signed.any():
         # Log ratios are small even when unlogged. What gives a few such samples away is having no negative.
         centred = -np.median(own.low[logged]) > 0.25 * np.median(top) and 0 < others.sum() <= 0.1 * len(rows)
-        unlogged = others & (own.low > 0) if centred else np.zeros_like(others)
+        centred &= matrix.source.shape[1] >= _LEAST_FOR_RATIOS
+        unlogged = others & (own.low > 0) & (shape > 1.4 * np.median(shape[logged])) & centred
         unlogged |= skewed & (own.high > 1.5 * np.median(top))
     else:  # Cells that run from shallow to deep leave no gap.
         gap = not (others & (own.fractional > 0) & (own.high <= 4 * top.max())).any()

@@ -1,6 +1,7 @@
 """From the arguments of a public function to `Prepared`, in two steps: check them all, then read X."""
 
 from collections.abc import Callable, Hashable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, TypedDict, Unpack
@@ -171,7 +172,9 @@ class _Unchanged:
     expected: Hashable = None
 
     def fingerprint(self) -> Hashable:
-        return self.reopen().matrix.source.fingerprint(quick=self.quick)
+        matrix = self.reopen().matrix
+        names = None if matrix.genes is None else tuple(map(str, matrix.genes.tolist()))
+        return matrix.source.fingerprint(quick=self.quick), names
 
     def __call__(self) -> None:
         if self.fingerprint() != self.expected:
@@ -203,7 +206,7 @@ def prepare(
     missing : {"raise", "mean", "drop"}, default "raise"
         Whether NaN is an error, is filled with the gene's mean, or leaves the gene out.
     log_base : float, optional
-        If X already holds logarithms, their base. It sets only the fold changes. By default it is taken from
+        If X already holds logarithms, their base, or 0 if it does not. It sets only the fold changes. By default it is taken from
         `uns["log1p"]`, or else is e for single cells and 2 for other data.
     layer, use_raw, gene_symbols
         For an AnnData: a layer or `.raw` in place of `.X`, and a column of `var` to take the names from.
@@ -239,12 +242,12 @@ def prepare(
     """
     study = Study.of(X, y, options, batch=batch, covariates=covariates)
     prepared = study.prepared(effort=_MANY_CALLS)
+    terms = deepcopy((batch, covariates))
     if isinstance(X, Prepared):
-        return prepared
+        kept = (old if new is None else new for new, old in zip(terms, X.terms, strict=True))
+        return replace(prepared, terms=(next(kept), next(kept)))
     if is_a(X, "anndata", "AnnData"):
         prepared = replace(prepared, anndata=(X, options.get("layer"), options.get("use_raw", False)))
     copied = prepared.backend.xp is not np and study.data.matrix.source.home is None
     check = _Unchanged(study.reopen, quick=copied)
-    return replace(
-        prepared, terms=(batch, covariates), require_unchanged=replace(check, expected=check.fingerprint())
-    )
+    return replace(prepared, terms=terms, require_unchanged=replace(check, expected=check.fingerprint()))

@@ -110,6 +110,7 @@ def test_several_references_are_pooled():
         pooled, one = (gpusel.select(X, a, method=method, reference=b) for a, b in ((y, [2, 3]), (merged, 9)))
         assert pooled.indices.tolist() == one.indices.tolist() and pooled.settings["reference"] == "2+3"
         assert_allclose(pooled.to_frame()["p_value"], one.to_frame()["p_value"])
+    assert gpusel.select(X, np.r_[np.nan, y[1:]], reference=0).settings["reference"] == 0
     with pytest.raises(ValueError, match="leave at least one"):
         gpusel.select(X, y, reference=[0, 1, 2, 3])
     with pytest.raises(ValueError, match="Did you mean 'control'"):
@@ -163,6 +164,7 @@ def test_classes_are_compared_only_with_those_that_batches_link_them_to():
         ({"batch": np.linspace(0, 1, 80)}, "batch looks continuous"),
         ({"batch": [1, 2]}, "batch has 2 labels"),
         ({"covariates": np.r_[np.nan, np.ones(79)]}, "covariate 0 is missing"),
+        ({"covariates": ["unknown", *range(79)]}, "is text with 80 values, such as 'unknown'"),
         ({"covariates": counts()[1] == 1}, "confounded with covariates"),
         (
             {"covariates": np.arange(80), "method": "wilcoxon"},
@@ -184,3 +186,13 @@ def test_named_columns_of_a_frame_are_not_genes():
         gpusel.score(X, y, batch=batch, covariates=age),
     )
     assert_allclose(named["moderated_t"], given["moderated_t"])
+
+
+def test_evaluate_keeps_pairs_on_one_side():
+    rng = np.random.default_rng(0)
+    pair, y = np.arange(30) // 2, np.arange(30) % 2
+    X = rng.normal(size=(30, 200)) + 3 * rng.normal(size=(15, 200))[pair]
+    found, expected = (
+        gpusel.evaluate(X, y, batch=pair, **options).to_frame() for options in ({}, {"groups": pair})
+    )
+    pd.testing.assert_frame_equal(found, expected)

@@ -83,6 +83,7 @@ FORMS = {
     "log ratios": (lambda X: np.log2(X + 1) - np.log2(X + 1).mean(axis=0), {}),
     "natural logs of CPM": (lambda X: np.log1p(per_million(X)), {}),
     "log10, declared": (lambda X: np.log10(X + 1), {"log_base": 10}),
+    "percentages": (lambda X: per_million(X) / 1e4, {}),
     "shares": (lambda X: per_million(X) / 1e6, {}),
 }
 
@@ -160,3 +161,30 @@ def test_filters_out_of_range_are_refused(options):
 def test_a_selection_does_not_hold_the_matrix():
     X, y = counts(n=4000)
     assert len(pickle.dumps(gpusel.select(X, y))) < X.nbytes / 20
+
+
+def test_a_negative_mean_has_a_finite_fold_change():
+    X = np.array([[-400, -90], [-500, -80], [1000, -70], [1048, -60]])
+    assert gpusel.select(X, list("aabb")).all_genes("b")["log2_fold_change"].tolist() == [10, 0]
+
+
+def test_adjusted_fold_changes_of_unlogged_values_mirror_each_other():
+    y, batch = np.repeat([0, 1, 0, 1], [6, 2, 2, 6]), np.repeat([0, 1], 8)
+    X = np.outer((1 + y) * (1 + 9 * batch), [60.1, 70.3]) + np.random.default_rng(0).random((16, 2))
+    picked = gpusel.select(X, y, batch=batch, normalize=None)
+    down, up = (picked.all_genes(label)["log2_fold_change"][0] for label in (0, 1))
+    assert up == pytest.approx(-down) and up == pytest.approx(1, abs=0.15)
+
+
+def test_small_values_can_be_declared_unlogged():
+    X = np.array([[1.1, 3.3], [0.9, 3.5], [4.1, 3.2], [3.9, 3.4]])
+    assert gpusel.select(X, list("aabb"), log_base=0).all_genes("b")["log2_fold_change"][0] == pytest.approx(
+        2
+    )
+
+
+def test_pairs_get_a_test_under_any_method():
+    X = np.random.default_rng(0).normal(size=(20, 50))
+    X[1::2, 0] += 4
+    picked = gpusel.select(X, np.arange(20) % 2, method="t-test", batch=np.arange(20) // 2)
+    assert picked.settings["test"] == "moderated_t" and picked.n_significant == 1

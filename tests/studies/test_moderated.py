@@ -97,6 +97,15 @@ def test_few_genes_and_perfect_markers_stay_finite(n_genes):
         assert np.isfinite(picked.scores).all() and 0 <= picked.to_frame()["p_value"][0] <= 1
 
 
+def test_shuffled_labels_of_many_classes_or_of_cells_seldom_give_a_significant_gene():
+    rng = np.random.default_rng(0)
+    cells = rng.poisson(rng.lognormal(-4, 2, 1500) * rng.lognormal(0, 0.4, (1000, 1)))
+    for X in rng.normal(size=(60, 1000)), cells:
+        data = gpusel.prepare(X, backend="numpy")
+        runs = [gpusel.select(data, rng.permutation(len(X)) % 10, k=1).n_significant for _ in range(40)]
+        assert np.mean(np.array(runs) > 0) <= 0.1
+
+
 def test_shuffled_labels_seldom_give_a_significant_gene():
     X, y = study(0, 10, n_genes=3000, log2_effect=0)
     rng = np.random.default_rng(0)

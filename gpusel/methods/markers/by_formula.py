@@ -130,6 +130,10 @@ class _Mean:
         self._total[rows] += xp.asarray(table) * xp.asarray(weights**self._power)
         self._weights[codes] += weights
 
+    @property
+    def weighed(self) -> bool:
+        return bool(self._weights.any())
+
     def result(self, otherwise: Array | float = 0.0) -> Array:
         """`otherwise` stands for the classes that no batch gave any weight."""
         xp = namespace(self._total)
@@ -163,7 +167,9 @@ def _across_batches(prepared: Prepared, formulas: dict[str, Formula], n_regions:
         deviates = lists[0]
         if name in welch:
             lists, deviates = [welch[name][0].result(lists[0])], welch[name][1].result(np.nan)
-        found[name] = _Scored(lists, _OwnTest(name, deviates) if formula.test else None, adjusted)
+        # With one sample a side in every batch, as in pairs, Welch's test has no variance to go by.
+        tested = formula.test and (name not in welch or welch[name][1].weighed)
+        found[name] = _Scored(lists, _OwnTest(name, deviates) if tested else None, adjusted)
     return found
 
 

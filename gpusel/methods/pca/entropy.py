@@ -8,6 +8,7 @@ from gpusel.checks import one_of
 from gpusel.methods.pca.algebra import effort, eigenvalues, require_gram, resources
 from gpusel.methods.pca.columns import Columns, Moments
 from gpusel.methods.request import Request
+from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.study import DataOptions, Study
 from gpusel_kernels.arrays import to_host
 
@@ -46,7 +47,9 @@ def representation_entropy(
     1.0
     """
     centred = one_of("spectrum", spectrum, ("covariance", "singular")) == "covariance"
-    study = Study.of(X, None, {"normalize": None, **options}, labelled=False)
+    if not isinstance(X, Prepared):
+        options.setdefault("normalize", None)
+    study = Study.of(X, None, options, labelled=False)
     request = Request.of(study.data, mask=mask)
     prepared = study.prepared(effort(study.data.matrix.source))
     pool, view = request.pool(prepared), prepared.view
