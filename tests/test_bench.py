@@ -30,11 +30,27 @@ def test_every_backend_and_method_is_measured_and_checked(gpu, command, tmp_path
     status, out, err = command(*SMALL, "--density", density, "--peers", "none", "--json", tmp_path / "a.json")
     assert status == 0, err
     rows = json.loads((tmp_path / "a.json").read_text())["rows"]
-    assert len(rows) == len(out.splitlines()) - 1 == 3 * 14
+    assert len(rows) == len(out.splitlines()) - 1 == 3 * 16
     assert all(row["correct"] for row in rows)
     size = run.size_in_bytes(Workload(40, 300, 3, density).make()[0])
     assert rows[0]["GB_per_s"] == pytest.approx(size / rows[0]["warm_s"] / 1e9)
     assert rows[0]["bandwidth_share"] == pytest.approx(rows[0]["GB_per_s"] / 10)
+
+
+@pytest.mark.parametrize("density", [1, 0.2])
+def test_methods_for_counts_get_counts(command, density):
+    status, out, err = command(
+        *SMALL,
+        "--density",
+        density,
+        "--peers",
+        "none",
+        "--backend",
+        "numpy,cpu",
+        "--method",
+        "seurat,pearson_residuals",
+    )
+    assert status == 0 and out.count("pearson_residuals") == 2, err
 
 
 def test_peers_and_an_earlier_file(command, tmp_path, monkeypatch):

@@ -12,7 +12,8 @@ import gpusel
 from gpusel.bench.peers import PEERS
 from gpusel.bench.timing import Timing, device_bandwidth, host_bandwidth, timed
 from gpusel.bench.workloads import Workload
-from gpusel.engine.backends import Resources, choose_backend
+from gpusel.checks import one_of
+from gpusel.engine.backends import BACKENDS, Resources, choose_backend
 from gpusel.methods.registry import registry
 from gpusel.methods.results import Selection
 
@@ -76,12 +77,15 @@ def measure(
 
     expected: dict[str, Selection] = {}
     for backend in sorted(backends, key=lambda name: name != "numpy"):
-        data, ceiling = (on_gpu(X), device_bandwidth()) if backend == "cuda" else (X, bandwidth)
+        device = choose_backend(Resources(one_of("backend", backend, BACKENDS))).on_gpu
+        ceiling = device_bandwidth() if device else bandwidth
         for method in methods:
+            given = workload.counts(X) if method != "all" and registry()[method].for_counts else X
+            data = on_gpu(given) if device else given
             timing = timed(partial(_pick, data, y, method, backend, threads), seconds=0.05, least=1)
             if method not in expected:
                 expected[method] = (
-                    timing.result if backend == "numpy" else _pick(X, y, method, "numpy", threads)
+                    timing.result if backend == "numpy" else _pick(given, y, method, "numpy", threads)
                 )
             yield row(backend, method, timing, ceiling, agrees(timing.result, expected[method], X, y))
     for name, peer in PEERS.items():

@@ -74,10 +74,13 @@ def bench(
     methods = [*registry(), "all"]
     if method is not None:
         methods = [one_of("method", name, methods) for name in method.split(",")]
-    elif min(shape.samples, shape.genes) > 2000:
-        slow = [name for name, entry in registry().items() if entry.effort is not None]
-        methods = [name for name in methods if name not in slow]
-        say(f"Leaving out {', '.join(slow)}, as slow at this size; name them with --method.")
+    else:
+        large = min(shape.samples, shape.genes) > 2000
+        apart = [name for name, entry in registry().items() if entry.for_counts or (large and entry.effort)]
+        methods = [name for name in methods if name not in apart]
+        say(
+            f"Leaving out {', '.join(apart)}, which need counts or are slow at this size; --method runs them."
+        )
     deadlines = {"quick": _QUICK_SECONDS, "all": inf, "none": 0}
     deadline = deadlines[one_of("--peers", peers, deadlines)]
     earlier = None if compare is None else _earlier(compare, shape._asdict())

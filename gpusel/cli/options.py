@@ -77,7 +77,7 @@ class Values:
     log_base: Annotated[
         float | None,
         option(
-            "The base of values that are already logs, for fold changes; 0 if not logs.",
+            "For fold changes: the base of logged values, or 0 if unlogged.",
             panel="Values",
             metavar="B",
         ),

@@ -76,6 +76,8 @@ class Method:
     """Its time as a multiple of that of `balanced_region`, for choosing a backend. By default `need` tells."""
     suits: Callable[[Design], int] = lambda design: 0
     """Among the methods that fit the labels, the one with the highest number above 0 is the default."""
+    for_counts: bool = False
+    """Whether it takes only counts or their logarithms, and not any real values."""
     in_all: bool = False
     """Whether `methods="all"` includes it."""
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusel.engine.view import View
-from gpusel.errors import InputError, Option, X
 from gpusel.models.bayes import Bayes
 from gpusel.models.by_sample import MarkGaps, MarkOutside, marked
 from gpusel.models.calibration import Calibration
@@ -21,7 +20,7 @@ from gpusel.models.guards import (
 from gpusel.models.likelihood import log_joints
 from gpusel.models.logistic import Logistic
 from gpusel.models.narrowing import in_memory
-from gpusel.statistics.preparing import MissingValueError, checked_ranges, normalized, require_counts
+from gpusel.statistics.preparing import checked_ranges, normalized, require_counts
 from gpusel.statistics.scale import Samples
 from gpusel.types import Floats, Mask, Missing, Positions
 from gpusel_kernels.groups import Groups
@@ -87,13 +86,7 @@ class Fitted:
             require_counts(view, everyone, samples)
         narrow, filled, known = view, 0, np.ones(view.shape[0])
         if len(columns):
-            try:
-                narrow, ranges = checked_ranges(
-                    view.take(columns), everyone, allow_nan=self.missing != "raise"
-                )
-            except MissingValueError as error:
-                advice = "Fill it, or train with ", Option("missing", "mean"), "."
-                raise InputError(X, f" has NaN at {error.place}. ", *advice) from None
+            narrow, ranges = checked_ranges(view.take(columns), everyone, allow_nan=self.missing != "raise")
             narrow, filled = in_memory(narrow), int(ranges["missing"].sum())
             own = samples if len(columns) == len(origins) else summarized(narrow)
         if filled:

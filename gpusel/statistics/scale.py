@@ -76,7 +76,9 @@ def judge(
     ):  # Percentages of each sample's total are the one small scale that is no logarithm.
         percent = abs(means.sum() - 100) < 0.01 and np.ptp(totals()) < 0.01
         return "linear" if percent else "logarithms"
-    if not whole and top <= 100 and np.mean(high > 80) > 0.1:  # These are percentages, as of methylation.
+    if (top == 100 or (top < 100 and not whole)) and np.mean(
+        high > 80
+    ) > 0.1:  # These are percentages, as of methylation.
         return "linear"
     if (whole and (zeros > 0 or has_gaps)) or zeros >= 0.005:
         return "abundances"

@@ -206,8 +206,8 @@ def prepare(
     missing : {"raise", "mean", "drop"}, default "raise"
         Whether NaN is an error, is filled with the gene's mean, or leaves the gene out.
     log_base : float, optional
-        If X already holds logarithms, their base, or 0 if it does not. It sets only the fold changes. By default it is taken from
-        `uns["log1p"]`, or else is e for single cells and 2 for other data.
+        If X already holds logarithms, their base, or 0 if it does not. It sets only the fold changes.
+        By default it is taken from `uns["log1p"]`, or else is e for single cells and 2 for other data.
     layer, use_raw, gene_symbols
         For an AnnData: a layer or `.raw` in place of `.X`, and a column of `var` to take the names from.
     backend : {"auto", "cuda", "cpu", "numpy"}, default "auto"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusel.engine.blas import linear_algebra
 from gpusel.errors import InputError, Name
 from gpusel.methods.panel.candidates import candidate_order
 from gpusel.methods.panel.confusion import Confusion
@@ -13,7 +14,6 @@ from gpusel.methods.panel.moments import ClassMoments, typical
 from gpusel.methods.panel.residuals import residuals
 from gpusel.methods.panel.search import SPARE, search
 from gpusel.methods.panel.state import Candidates, Panel
-from gpusel.methods.pca.algebra import resources
 from gpusel.methods.registry import Method, Picks, Ranking, register
 from gpusel.methods.request import GENES_PER_CLASS, Pool, Request
 from gpusel.statistics.evidence import Evidence
@@ -80,7 +80,7 @@ class PanelRanking(Ranking):
         # The included genes keep their places among the candidates, so that they do not move the others.
         usable = pool.allowed & prepared.varying & fitting.any(axis=0)
         genes, scores, named, separation = [], [], [], np.zeros(confusion.compared.shape)
-        with resources(prepared.backend):
+        with linear_algebra(prepared.backend):
             order = candidate_order(
                 self._moments, confusion.compared, np.flatnonzero(usable), prepared.backend
             )

@@ -1,8 +1,7 @@
-"""Dense linear algebra on NumPy or CuPy arrays, and the resources that it takes."""
+"""Dense linear algebra on NumPy or CuPy arrays, and the memory that it takes."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from threading import Lock
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.sources.base import Source
 from gpusel.errors import Part
 from gpusel_kernels.arrays import Array, beside, device_of, namespace, on_device, to_host
-from gpusel_kernels.threads import available_threads
 
 DECOMPOSITION_BYTES = 48
 """For each entry of a Gram matrix: itself, its eigenvectors, the workspace of `eigh` and a piece of X."""
@@ -83,32 +81,3 @@ def effort(source: Source, decompositions: int = 1) -> float:
     """The `effort` for `open_view`. A light job counts only its plain passes, as the rest is BLAS."""
     each = 60 if source.sparse else decompositions * min(source.shape) / 30
     return max(each, 1) if each * source.stored >= _HEAVY else 1
-
-
-_limiting = Lock()
-_limits = ExitStack()
-_limited_calls = 0
-
-
-@contextmanager
-def resources(backend: Backend) -> Iterator[None]:
-    """Use the backend's device, and hold BLAS to its threads.
-
-    That limit belongs to the process, so of calls that overlap, the last to end restores it.
-    """
-    global _limited_calls
-    limited = backend.threads < available_threads()
-    with _limiting:
-        if limited:
-            from threadpoolctl import threadpool_limits
-
-            _limits.enter_context(threadpool_limits(backend.threads, "blas"))
-            _limited_calls += 1
-    try:
-        with backend.activate():
-            yield
-    finally:
-        with _limiting:
-            _limited_calls -= limited
-            if not _limited_calls:
-                _limits.close()

@@ -5,7 +5,8 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from gpusel.checks import one_of
-from gpusel.methods.pca.algebra import effort, eigenvalues, require_gram, resources
+from gpusel.engine.blas import linear_algebra
+from gpusel.methods.pca.algebra import effort, eigenvalues, require_gram
 from gpusel.methods.pca.columns import Columns, Moments
 from gpusel.methods.request import Request
 from gpusel.statistics.prepared import Prepared
@@ -55,7 +56,7 @@ def representation_entropy(
     pool, view = request.pool(prepared), prepared.view
     allowed, n_genes = pool.allowed, pool.count("all", 0)
     base = n_genes if centred else min(view.shape[0], n_genes)
-    with resources(view.backend):
+    with linear_algebra(view.backend):
         if centred:
             moments = Moments.of(prepared)
             columns, sizes = moments.columns.times(moments.lengths), moments.lengths

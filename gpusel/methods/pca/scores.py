@@ -9,12 +9,13 @@ import numpy as np
 
 from gpusel.checks import number, whole_number
 from gpusel.engine.backends import Backend
+from gpusel.engine.blas import linear_algebra
 from gpusel.engine.sources.base import Source
 from gpusel.engine.sources.memory import DenseSource
 from gpusel.engine.view import Matrix, View
 from gpusel.errors import InputError, Name, X
 from gpusel.methods.markers.picking import rounded
-from gpusel.methods.pca.algebra import effort, eigenpairs, require_gram, resources
+from gpusel.methods.pca.algebra import effort, eigenpairs, require_gram
 from gpusel.methods.pca.columns import Columns, Moments
 from gpusel.methods.pca.importance import Importance, gene_factor, importance
 from gpusel.methods.pca.search import SPARE_GRAMS, Optimum, best_size
@@ -54,7 +55,7 @@ class Loadings(Ranking):
             raise InputError("pca_loading needs at least 3 samples (rows), and ", X, f" has {n_samples}.")
         self._backend, self._require_unchanged = view.backend, prepared.require_unchanged
         min_samples, n_components = request.min_samples, request.options.get("n_components")
-        with resources(view.backend):
+        with linear_algebra(view.backend):
             self._moments, detections = Moments.of(prepared), prepared.detections()
             self._cells = detections.sum(dtype=np.int64) < (1 - _CELL_ZEROS) * n_samples * n_genes
             if min_samples is None:
@@ -82,7 +83,7 @@ class Loadings(Ranking):
 
     def pick(self, request: Request, pool: Pool) -> Picks:
         order, objective = np.argsort(-rounded(self.values[self._kept]), kind="stable"), None
-        with resources(self._backend):
+        with linear_algebra(self._backend):
             k, omega = self._size(request)
             settings: dict[str, Any] = {"omega": omega}
             if omega is not None:

@@ -105,15 +105,13 @@ def _batches(prepared: Prepared) -> Groups:
     return groups
 
 
-register(Method("seurat", partial(_by_dispersion, "seurat"), labelled=False))
-register(Method("cell_ranger", partial(_by_dispersion, "cell_ranger"), labelled=False))
-register(Method("seurat_v3", partial(_by_counts, "seurat_v3"), labelled=False))
-register(Method("seurat_v3_paper", partial(_by_counts, "seurat_v3_paper"), labelled=False))
+_method = partial(Method, labelled=False, for_counts=True)
+register(_method("seurat", partial(_by_dispersion, "seurat")))
+register(_method("cell_ranger", partial(_by_dispersion, "cell_ranger")))
+register(_method("seurat_v3", partial(_by_counts, "seurat_v3")))
+register(_method("seurat_v3_paper", partial(_by_counts, "seurat_v3_paper")))
 register(
-    Method(
-        "pearson_residuals",
-        partial(_by_counts, "pearson_residuals"),
-        labelled=False,
-        effort=lambda source, request: EFFORT,
+    _method(
+        "pearson_residuals", partial(_by_counts, "pearson_residuals"), effort=lambda source, request: EFFORT
     )
 )
