@@ -88,13 +88,15 @@ def as_moments(
     with view.backend.activate():
         xp = namespace(found[0]["sums"])
         bounds = bounds or all_to_host(*(totals[name] for totals in found for name in BOUNDS))
-        low, high, origin = (np.array(bounds[nth :: len(BOUNDS)]) for nth in range(len(BOUNDS)))
+        low, high, origin = (_stacked(bounds[nth :: len(BOUNDS)]) for nth in range(len(BOUNDS)))
+        span = high - low
         # A gene that is the same share of every total varies, once normalised, only by the logarithm's rounding.
-        noise = _ROUNDING * any(isinstance(step, LogNormalize) for step in view.steps)
-        high = np.where(dropped | (high - low <= noise * high), low, high)
-        span, nearest = high - low, np.clip(0.0, low, high)
-        tiny = (span > 0) & (span < 1 / LARGEST)
-        far = (np.maximum(low - origin, origin - high) > _FAR * span) & ~dropped
+        normalized = any(isinstance(step, LogNormalize) for step in view.steps)
+        if (constant := dropped | (span <= _ROUNDING * high) if normalized else dropped).any():
+            high, span = np.where(constant, low, high), np.where(constant, 0, span)
+        odd = tiny = (span > 0) & (span < 1 / LARGEST)
+        if view.matrix.source.sparse:
+            odd = tiny | ((np.maximum(low - origin, origin - high) > _FAR * span) & ~dropped)
         result = []
         for nth, (stratum, totals) in enumerate(zip(strata, found, strict=True)):
             sizes = xp.asarray(stratum.groups.sizes[:, None].astype(np.float64))
@@ -103,13 +105,15 @@ def as_moments(
                 totals["sums"],
             )
             stats = Statistics(stratum.groups.size, sizes, *per_gene, sums, squares, totals["nonzero"])
-            by_batch = None if (far | tiny).any() else totals.get("batch_sums")  # Their shifts change below.
+            by_batch = None if odd.any() else totals.get("batch_sums")  # Their shifts change below.
             result.append(Moments(stratum, stats, low[nth], high[nth], by_batch))
-        if len(genes := np.flatnonzero((far | tiny).any(axis=0))):
-            for moments, shift, sums in _summed_again(view, result, genes, nearest):
-                at = xp.asarray(genes)
-                moments.stats.shift[at] = xp.asarray(shift)
-                moments.stats.sums[:, at], moments.stats.squares[:, at] = sums
+        if not odd.any():
+            return result
+        genes, nearest = np.flatnonzero(odd.any(axis=0)), np.clip(0.0, low, high)
+        for moments, shift, sums in _summed_again(view, result, genes, nearest):
+            at = xp.asarray(genes)
+            moments.stats.shift[at] = xp.asarray(shift)
+            moments.stats.sums[:, at], moments.stats.squares[:, at] = sums
         # A gene is boosted only if it is tiny throughout. Where it is tiny in one batch, it scores about 0.
         if len(genes := np.flatnonzero(tiny.any(axis=0) & (np.maximum(-low, high) < 1e-100).all(axis=0))):
             boost = np.ones(len(dropped))
@@ -118,6 +122,11 @@ def as_moments(
                 moments.stats.squares[:, xp.asarray(genes)] = sums[1]
             result = [replace(m, stats=replace(m.stats, boost=xp.asarray(boost))) for m in result]
     return result
+
+
+def _stacked(rows: Sequence[Floats]) -> Floats:
+    """One table of these rows. A single row is not copied."""
+    return rows[0][None] if len(rows) == 1 else np.array(rows)
 
 
 def _summed_again(

@@ -21,6 +21,8 @@ SIGNIFICANT = 0.05
 """The FDR under which the commands and the report call a gene significant."""
 _CELLS = 100
 """A matrix of at least this many samples that is mostly zeros is taken for single cells."""
+_WORTH_CHECKING = 0.1
+"""A larger p-value calls nothing significant, so the slower test of the detections is spared."""
 _SELDOM = 0.25
 """The share of the cells under which a gene counts as seldom seen."""
 
@@ -96,7 +98,7 @@ class ModeratedTest(Test):
             if reference is None
             else (own + stats.nonzero[reference], size + stats.sizes[reference, 0])
         )
-        genes = np.flatnonzero((seen < _SELDOM * both) & (stats.low >= 0))
+        genes = np.flatnonzero((p < _WORTH_CHECKING) & (seen < _SELDOM * both) & (stats.low >= 0))
         up = t[genes] > 0
         higher, chance = (
             np.where(up, own[genes], seen[genes] - own[genes]),
@@ -138,13 +140,12 @@ class Evidence:
 
     @cached_property
     def _other_sums(self) -> Array:
-        """For each gene, the sum over all samples or, against a reference, over those of the reference."""
-        stats = self.stats
-        return (
-            stats.sums.sum(axis=0)
-            if stats.contrast.reference is None
-            else stats.sums[stats.contrast.reference]
-        )
+        return self._of_others(self.stats.sums)
+
+    def _of_others(self, table: Array) -> Array:
+        """For each gene, the total over all classes or, against a reference, the entry of the reference."""
+        reference = self.stats.contrast.reference
+        return table.sum(axis=0, dtype=table.dtype) if reference is None else table[reference]
 
     def gaps(self, codes: Array, genes: Array) -> Array:
         """The class mean less the mean of what it is compared with, at these classes and genes.
@@ -171,11 +172,9 @@ class Evidence:
         """The direction and the two means of some classes and genes, as columns of a table on the host."""
         stats, xp = self.stats, namespace(self.stats.sums)
         at = xp.asarray(codes), xp.asarray(genes)
-        counts = stats.nonzero[:, at[1]]
-        own = stats.nonzero[at]
-        others = (
-            counts.sum(axis=0) - own if stats.contrast.reference is None else counts[stats.contrast.reference]
-        )
+        own, few = stats.nonzero[at], 16 * len(genes) < len(stats.span)
+        others = self._of_others(stats.nonzero[:, at[1]]) if few else self._of_others(stats.nonzero)[at[1]]
+        others = others - own if stats.contrast.reference is None else others
         # A side with only zeros has a mean of exactly 0, whatever the shift leaves of it.
         sides = zip(self._shifted_means(*at), (own, others), strict=True)
         means = [(mean + stats.shift[at[1]]) * (count > 0) + 0.0 for mean, count in sides]
