@@ -74,7 +74,7 @@ class _Unlogged(Job):
     job: Job
     factor: float
     label = "Summing the unlogged values"
-    scratch = 16
+    scratch = 8
 
     def outputs(self) -> dict[str, Output]:
         return self.job.outputs()

@@ -47,7 +47,7 @@ def walk_dense(
         and groups.n_classes <= _FEW_CLASSES
         and len(block) <= _REORDERED
     )
-    bounds, classes = groups.chunks(PIECE if whole else max(255, PIECE // n_genes))
+    bounds, classes = groups.chunks(PIECE if whole else max(32, PIECE // n_genes))
 
     def run(genes: slice) -> None:
         ordered = block.T[genes].take(groups.order, axis=1).T if whole else block
