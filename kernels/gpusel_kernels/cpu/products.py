@@ -10,9 +10,12 @@ import numpy as np
 from gpusel_kernels.arrays import Array, aligned_zeros
 from gpusel_kernels.blocks import Sparse
 from gpusel_kernels.cpu.compile import balanced, frozen, index, inline, parts, reordering_kernel
-from gpusel_kernels.cpu.simd import load, splat, store
+from gpusel_kernels.cpu.simd import load, prefetch, splat, store
 from gpusel_kernels.protocol import PRODUCT_COLUMNS as LANES
 from gpusel_kernels.threads import parallel, spans
+
+_AHEAD, _RUN = 512, 16
+"""How many entries ahead the matrix is loaded, and how many lie in a cache line."""
 
 
 def multiply(block: Sparse, vectors: Array, out: Array, threads: int) -> None:
@@ -41,6 +44,13 @@ def _term(data: Array, indices: Array, entry: int, vectors: Array) -> Any:
     return row * splat(data[index(entry)], row)
 
 
+@inline
+def _load_ahead(data: Array, indices: Array, entry: int) -> None:
+    """The table's rows keep the processor's own prefetcher too busy to follow the matrix."""
+    prefetch(data, entry + _AHEAD)
+    prefetch(indices, entry + _AHEAD)
+
+
 @reordering_kernel
 def _gather(
     data: Array, indices: Array, indptr: Array, first: int, last: int, vectors: Array, out: Array
@@ -50,6 +60,7 @@ def _gather(
         start, stop = indptr[line], indptr[line + 1]
         even = odd = load(out, (line - first) * LANES, LANES, LANES)  # Two sums, so that neither waits.
         for entry in range(start, stop - 1, 2):
+            _load_ahead(data, indices, entry)
             even = even + _term(data, indices, entry, vectors)
             odd = odd + _term(data, indices, entry + 1, vectors)
         if (stop - start) & 1:
@@ -64,6 +75,10 @@ def _scatter(
     """Each value, times its line's row of `vectors`, is added to the row of `out` that its index names."""
     for line in range(first, last):
         row = load(vectors, line * LANES, LANES, LANES)
-        for entry in range(index(indptr[line]), index(indptr[line + 1])):
-            at = np.int64(indices[entry]) * LANES
-            store(out, at, LANES, load(out, at, LANES, LANES) + row * splat(data[entry], row))
+        stop = indptr[line + 1]
+        for top in range(indptr[line], stop, _RUN):
+            _load_ahead(data, indices, top)
+            for entry in range(index(top), index(min(top + _RUN, stop))):
+                prefetch(out, np.int64(indices[min(entry + index(_RUN), index(len(indices) - 1))]) * LANES)
+                at = np.int64(indices[entry]) * LANES
+                store(out, at, LANES, load(out, at, LANES, LANES) + row * splat(data[entry], row))
