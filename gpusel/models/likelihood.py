@@ -13,6 +13,7 @@ from gpusel.models.bayes import Bayes
 from gpusel.types import Floats, Mask, Positions
 from gpusel_kernels.arrays import Array, beside, namespace, to_float64, to_host
 from gpusel_kernels.blocks import Block, Sparse, by_sample, spread, take_genes, values_of
+from gpusel_kernels.protocol import PRODUCT_COLUMNS
 
 _PASS_BYTES = 2**28
 """Classifiers share a pass until their sums and tables take this much."""
@@ -64,11 +65,11 @@ class _LikelihoodJob(Job):
                 part = block if len(inside) == block.shape[1] else take_genes(block, xp.asarray(inside))
                 if part.size:
                     sums[:, places] += _changes(
-                        part, table.edges[own], table.fills[own], table.changes[own]
+                        part, table.edges[own], table.fills[own], table.changes[own], backend
                     ).T
 
 
-def _changes(block: Block, edges: Floats, fills: Floats, changes: Floats) -> Array:
+def _changes(block: Block, edges: Floats, fills: Floats, changes: Floats, backend: Backend) -> Array:
     """For each sample, the sum of the changes of its values."""
     xp, (n_genes, n_regions, n_terms) = namespace(values_of(block)), changes.shape
     block = by_sample(block)
@@ -81,7 +82,14 @@ def _changes(block: Block, edges: Floats, fills: Floats, changes: Floats) -> Arr
     if isinstance(block, Sparse):  # Each gene becomes one column for each of its regions.
         columns = (genes * n_regions + regions).astype(block.indices.dtype)
         marks = block.holding(xp.ones(block.size), columns, block.indptr, n_genes * n_regions)
-        return marks.as_matrix() @ xp.asarray(changes.reshape(-1, n_terms))
+        table = changes.reshape(-1, n_terms)
+        if backend.on_gpu or n_terms <= PRODUCT_COLUMNS:
+            return marks.as_matrix() @ xp.asarray(table)
+        # With many classes the table outgrows the cache, and the kernel takes a few of them at a time.
+        table = np.pad(table, [(0, 0), (0, -n_terms % PRODUCT_COLUMNS)])
+        sums = np.zeros((block.shape[0], table.shape[1]))
+        backend.kernels.multiply(marks, table, sums, backend.threads)
+        return sums[:, :n_terms]
     sums, table = xp.zeros((block.shape[0], n_terms)), xp.asarray(changes)
     for region in range(1, n_regions):
         sums += (regions == region).astype(np.float64) @ table[:, region]

@@ -252,3 +252,9 @@ def test_groups_and_train_may_name_a_column_of_a_frame(argument, values):
     pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame())
     with pytest.raises(ValueError, match="only 40 genes"):
         gpusel.evaluate(frame, "kind", k=41, **{argument: "side"})
+
+
+def test_many_classes_get_the_same_calls_from_a_sparse_matrix(backend):
+    X, y = counts(n=210, p=60, m=35)
+    found, expected = (gpusel.evaluate(A, y, k=30, cv=2, backend=backend) for A in (LAYOUTS["csr"](X), X))
+    pd.testing.assert_frame_equal(found.predictions(), expected.predictions())
