@@ -62,7 +62,7 @@ def test_a_zarr_store_that_lost_a_shard(tmp_path):
 def test_chunks_that_zarr_rightly_leaves_out(backed, tmp_path):
     holed = X.copy()
     holed[:200], holed[100:200, 0] = 0, 1 + y[100:200]
-    path = zarr_store(sparse.csr_matrix(holed), tmp_path / "x.zarr")
+    path = zarr_store(sparse.csr_matrix(holed), tmp_path / "x.zarr", shards=None)
     assert not (path / "X/indptr/c/1").exists() and not (path / "X/indices/c/1").exists()
     assert_same(gpusel.read(path, backed=backed), holed, y)
     holed[:150] = 0

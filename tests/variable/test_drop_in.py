@@ -3,7 +3,9 @@
 import importlib.util
 import sys
 import warnings
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -27,9 +29,23 @@ def cells(X):
     return adata
 
 
+@contextmanager
+def equal_means_tied():
+    """Round what the loess is given, so that genes with equal means tie.
+
+    With batches, scanpy 1.12 gives equal means different last bits. The loess then cuts its cells at other
+    places, and differs by 0.1% from what scanpy itself fits to each batch alone.
+    """
+    module = pytest.importorskip("skmisc.loess")
+    loess = module.loess
+    with mock.patch.object(module, "loess", lambda x, y, **options: loess(x.round(12), y, **options)):
+        yield
+
+
 def by_scanpy(adata, **options):
     module = sc.experimental.pp if options.get("flavor") == "pearson_residuals" else sc.pp
-    with warnings.catch_warnings():
+    batched_loess = options.get("batch_key") and options.get("flavor", "").startswith("seurat_v3")
+    with warnings.catch_warnings(), equal_means_tied() if batched_loess else nullcontext():
         warnings.simplefilter("ignore")
         return module.highly_variable_genes(adata, **options)
 
@@ -84,7 +100,9 @@ def test_the_returned_table_and_layers(flavor, batch_key):
     options = {"flavor": flavor, "batch_key": batch_key, "n_top_genes": 40, "layer": "own", "inplace": False}
     found = gpusel.highly_variable_genes(adata, **options)
     assert adata.var.columns.empty and not adata.uns
-    pd.testing.assert_frame_equal(found, by_scanpy(adata, **options), rtol=1e-6, atol=1e-9)
+    as_text = {"mean_bin": str} if "mean_bin" in found else {}  # scanpy 1.12 turns the intervals into text.
+    expected = by_scanpy(adata, **options).astype(as_text)
+    pd.testing.assert_frame_equal(found.astype(as_text), expected, rtol=1e-6, atol=1e-9)
     only = gpusel.highly_variable_genes(adata, subset=True, **options)
     pd.testing.assert_frame_equal(only, found[found["highly_variable"]])
 
