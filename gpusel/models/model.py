@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
 from gpusel.checks import unexpected_keywords
-from gpusel.engine.backends import BackendName, Devices, Resources
+from gpusel.engine.backends import Resources
 from gpusel.engine.view import Matrix, View, open_view
 from gpusel.errors import InputError, Name, Option
 from gpusel.inputs.matrix import as_data, is_a
@@ -20,24 +20,18 @@ from gpusel.models.model_file import Stored, read_model, write_model
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.preparing import MissingValueError
 from gpusel.statistics.scale import LARGEST_LOG, Unlog
+from gpusel.statistics.study import SourceOptions
 from gpusel.types import Floats, Names
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class PredictOptions(TypedDict, total=False):
+class PredictOptions(SourceOptions, total=False):
     """The docstring of `Model.predict` describes them."""
 
     allow_absent: bool
     any_scale: bool
-    layer: str | None
-    use_raw: bool
-    gene_symbols: str | None
-    backend: BackendName
-    n_threads: int | None
-    memory_limit: float | str | None
-    devices: Devices
 
 
 class _Prediction(NamedTuple):

@@ -28,13 +28,9 @@ _NORMALIZING_EFFORT = 2
 """The time that normalising adds, in runs of `balanced_region`."""
 
 
-class DataOptions(TypedDict, total=False):
-    """The keywords of `prepare` that every function also takes. Its docstring describes them."""
+class SourceOptions(TypedDict, total=False):
+    """The keywords that say which matrix of X to read, and what to compute with."""
 
-    normalize: Normalize
-    target_sum: float | None
-    missing: Missing
-    log_base: float | None
     layer: str | None
     use_raw: bool
     gene_symbols: str | None
@@ -42,6 +38,15 @@ class DataOptions(TypedDict, total=False):
     n_threads: int | None
     memory_limit: float | str | None
     devices: Devices
+
+
+class DataOptions(SourceOptions, total=False):
+    """The keywords of `prepare` that every function also takes. Its docstring describes them."""
+
+    normalize: Normalize
+    target_sum: float | None
+    missing: Missing
+    log_base: float | None
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from gpusel.files import names
 from gpusel.files.names import Mask, Texts
 from gpusel.files.source import Bytes
 from gpusel.files.tables.layout import is_filler, records
+from gpusel.types import Positions
 from gpusel_kernels.threads import parallel
 
-Positions = NDArray[np.intp]
 BLOCK_BYTES = 1 << 19  # The arrays made from a larger block no longer fit in the cache.
 MISSING = ["", "NA", "N/A", "#N/A", "NaN", "NULL", "null", "Null", "na", "n/a", "nan", "<NA>", "?", "-", "."]
 NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)"
