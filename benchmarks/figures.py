@@ -35,6 +35,7 @@ SECTIONS = {
     "auto": "processes",
     "reading": "files",
     "scale": "files",
+    "release": "release",
 }
 LIBRARIES = [
     "numpy",

@@ -17,22 +17,25 @@ from gpusel.files import read
 BYTES = float(os.environ.get("GPUSEL_BENCH_MB", "500")) * 1e6
 SAMPLES = int(os.environ.get("GPUSEL_BENCH_SAMPLES", "500"))
 BYTES_PER_VALUE = 10
+GENES = int(BYTES / BYTES_PER_VALUE / SAMPLES)
 
 
-@pytest.fixture(scope="module", params=["wide", "tall"])
-def table(request, tmp_path_factory):
-    """At 500 MB, 500 samples x 100,000 genes, with the genes in columns (wide) or in rows (tall)."""
-    genes = int(BYTES / BYTES_PER_VALUE / SAMPLES)
-    names = [f"sample{i}" for i in range(SAMPLES)], [f"gene{i}" for i in range(genes)]
-    rows, columns = names if request.param == "wide" else names[::-1]
+def write_table(path):
+    """At 500 MB, 500 samples x 100,000 genes, with the genes in columns (wide.csv) or in rows (tall.csv)."""
+    names = [f"sample{i}" for i in range(SAMPLES)], [f"gene{i}" for i in range(GENES)]
+    rows, columns = names if path.stem == "wide" else names[::-1]
     rng = np.random.default_rng(0)
     values = np.array([f"{value:.7f}" for value in rng.lognormal(size=1 << 16)], object)
-    path = tmp_path_factory.mktemp("reading") / f"{request.param}.csv"
     with path.open("w") as file:
         file.write(",".join(["id", *columns]) + "\n")
         for row in rows:
             file.write(",".join([row, *rng.choice(values, len(columns))]) + "\n")
-    yield path, len(rows) * len(columns)
+
+
+@pytest.fixture(scope="module", params=["wide", "tall"])
+def table(request, tmp_path_factory):
+    write_table(path := tmp_path_factory.mktemp("reading") / f"{request.param}.csv")
+    yield path, SAMPLES * GENES
     path.unlink()
 
 

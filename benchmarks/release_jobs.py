@@ -1,0 +1,121 @@
+"""The jobs that `benchmarks.release` times. They use only what both versions of gpusel have.
+
+As a program it takes orders on stdin: "next" names the next job, and "time" gives that job's best seconds.
+Files go in the working folder, which the two versions share.
+"""
+
+import re
+import subprocess
+import sys
+import time
+import warnings
+from functools import cache, partial
+from pathlib import Path
+
+import anndata
+import numpy as np
+
+import gpusel
+from benchmarks.layouts import VARIANTS
+from benchmarks.scale import write_tiled
+from benchmarks.test_reading import write_table
+from gpusel.bench.peers import annotated
+from gpusel.bench.workloads import WORKLOADS, Workload
+
+SIZES = {"83 x 2,308": Workload(83, 2308, 4)} | {n: WORKLOADS[n] for n in ("microarray", "cohort", "cells")}
+SAME = {"method": "balanced_region", "normalize": None, "backend": "cpu"}
+"""The defaults of 0.1.0, under which both versions give one answer."""
+_TURN_SECONDS = 0.3
+
+
+def _once(name, write):
+    """A file that whichever version comes first writes."""
+    if not (path := Path(name)).exists():
+        write(path)
+    return path
+
+
+def _on_arrays(X, y):
+    adata, select = annotated(X, y), partial(gpusel.select, X, y, backend="cpu")
+    ranking = partial(gpusel.rank_genes_groups, adata, "class", backend="cpu")
+    return {
+        "`select`, default method": select,
+        "`select`, `balanced_region`": partial(select, **SAME),
+        "`select`, `balanced_region`, one thread": partial(select, **SAME, n_threads=1),
+        "`select`, `information_gain`": partial(select, method="information_gain", normalize=None),
+        "`GeneSelector.fit`": partial(gpusel.GeneSelector(**SAME).fit, X, y),
+        "`numpy` backend": partial(select, **SAME | {"backend": "numpy"}),
+        "all nine scores": partial(gpusel.score, X, y, methods="all", normalize=None, backend="cpu"),
+        **{f"{method} ranking": partial(ranking, method=method) for method in ("wilcoxon", "t-test", "cosg")},
+    }
+
+
+def _command(*arguments):
+    return partial(subprocess.run, [sys.executable, "-m", "gpusel", *arguments], check=True, capture_output=True)
+
+
+def _select_file(name, data, method):
+    def write(path):
+        X, y = data()
+        annotated(X, y).write_h5ad(path) if name == "cells" else np.savez(path, X=X, y=y)
+
+    return _command("select", _once(name + (".h5ad" if name == "cells" else ".npz"), write), "-m", method)
+
+
+def _backed():
+    X, y = WORKLOADS["cells"]._replace(samples=10_000).make()
+    path = _once("backed.h5ad", lambda path: write_tiled(path, X, y, 100))
+    return partial(gpusel.select, anndata.read_h5ad(path, backed="r"), "class", backend="cpu")
+
+
+def _pca(workload, **options):
+    return partial(gpusel.select, workload.make()[0], backend="cpu", **options)
+
+
+def jobs():
+    """Each job's name, and a function that sets it up and returns the call to time."""
+    for command in "select", "evaluate":
+        yield f"`gpusel {command} --example srbct`", partial(_command, command, "--example", "srbct")
+    for name, workload in SIZES.items():
+        data = cache(workload.make)
+        for job in _on_arrays(*Workload(4, 4, 2).make()):
+            yield f"{name}: {job}", lambda job=job, data=data: _on_arrays(*data())[job]
+        for method in "balanced_region", "spearman":
+            yield f"{name}: `gpusel select -m {method}`", partial(_select_file, name, data, method)
+        if name == "cohort":
+            yield "cohort: `evaluate`", lambda data=data: partial(gpusel.evaluate, *data(), backend="cpu")
+        for variant, convert in VARIANTS.get(name, {}).items():
+            job = variant if variant[0] in "13" else f"{name}: {variant}"
+            yield job, lambda convert=convert, data=data: partial(gpusel.select, *convert(*data()), **SAME)
+    yield "`pca_loading`, 2,000 x 20,000", partial(_pca, Workload(2000, 20_000, 32), k=500)
+    yield "`pca_loading`, 174 x 12,533, choosing k", partial(_pca, Workload(174, 12_533, 11))
+    yield "cells: `pca_loading`", partial(_pca, WORKLOADS["cells"])
+    for shape in "wide", "tall":
+        yield f"reading a {shape} table", lambda s=shape: partial(gpusel.read, _once(f"{s}.csv", write_table))
+    yield "backed `.h5ad`, 1,000,000 cells", _backed
+
+
+def _best(call):
+    taken = []
+    while sum(taken) < _TURN_SECONDS:
+        start = time.perf_counter()
+        call()
+        taken.append(time.perf_counter() - start)
+    return min(taken)
+
+
+def main(pattern):
+    warnings.simplefilter("ignore")
+    waiting = (job for job in jobs() if re.search(pattern, job[0]))
+    for order in sys.stdin:
+        if order.strip() == "next":
+            call = None  # Its data is freed before the next job's is made.
+            name, set_up = next(waiting, ("", lambda: None))
+            call = set_up()
+            print(name, flush=True)
+        else:
+            print(_best(call), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
