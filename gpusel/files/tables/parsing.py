@@ -19,7 +19,7 @@ from gpusel.files.tables.layout import is_filler, records
 from gpusel.types import Positions
 from gpusel_kernels.threads import parallel
 
-BLOCK_BYTES = 1 << 19  # The arrays made from a larger block no longer fit in the cache.
+BLOCK_BYTES = 1 << 21  # With smaller blocks, threads spend much of their time queueing for the GIL.
 MISSING = ["", "NA", "N/A", "#N/A", "NaN", "NULL", "null", "Null", "na", "n/a", "nan", "<NA>", "?", "-", "."]
 NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)"
 
@@ -175,6 +175,9 @@ def parse(
     # Each block writes its rows from the number of its first line, so that no block waits for another.
     firsts = np.cumsum([0, *parallel(body.count_lines, blocks, threads)]).tolist()
     values = np.empty((firsts[-1] + 1, int(numeric.sum())))
+
+    # Once glibc has seen this much freed in one piece, it keeps each block's arrays for the next block.
+    np.empty(min(12 * BLOCK_BYTES, body.end - body.start), np.uint8)
 
     def convert(i: int) -> tuple[int, pa.Array, dict[str, InputError]]:
         cells, step = body.spaced_cells(*blocks[i])
