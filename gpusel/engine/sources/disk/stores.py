@@ -3,6 +3,7 @@
 import mmap
 import os
 import weakref
+from collections import deque
 from collections.abc import Hashable
 from contextlib import suppress
 from math import prod
@@ -55,13 +56,37 @@ class Store:
     def read(self, *spans: slice) -> Array:
         (first, last), chunk = (spans[0].start, spans[0].stop), self.grain[0]
         if len(spans) > 1 or not 0 < last - first < 4 * chunk:
-            return self.array[spans]
+            return self._load(spans)
         start, held = self._held  # the next short read is likely to want the same chunk
         if not start <= first < last <= start + len(held):
             start = first // chunk * chunk
             held = self.array[start : min(-(-last // chunk) * chunk, self.shape[0])]
             self._held = start, held
         return held[first - start : last - start]
+
+    def _load(self, spans: tuple[slice, ...]) -> Array:
+        return self.array[spans]
+
+
+class _HDF5(Store):
+    """Reads into the memory of a block that is no longer in use. Fresh pages would more than double the time."""
+
+    def __init__(self, dataset: Any) -> None:
+        super().__init__(dataset)
+        self._spare: deque[Array] = deque(maxlen=1)
+
+    def _load(self, spans: tuple[slice, ...]) -> Array:
+        shape = [span.stop - span.start for span in spans]
+        memory = np.empty(0, self.dtype)
+        with suppress(IndexError):
+            memory = self._spare.pop()
+        if len(memory) < prod(shape):  # The next block may be a little larger.
+            memory = np.empty(prod(shape) * 17 // 16, self.dtype)
+        # Every view of the block refers to `flat`, so the memory comes back only when the last is gone.
+        flat = np.frombuffer(memory.data, self.dtype, prod(shape))
+        weakref.finalize(flat, self._spare.append, memory)
+        self.array.read_direct(flat.reshape(shape), spans)
+        return flat.reshape(shape)
 
 
 class Mapped(Store):
@@ -112,7 +137,7 @@ def hdf5_store(dataset: Any) -> Store:
     # HDF5 would read zeros past the end of a file that was cut short after it was opened.
     if any(os.stat(file).st_size < dataset.file.id.get_filesize() for file in _settled_files(dataset)):
         raise InputError("the file is cut short")
-    return Store(dataset)
+    return _HDF5(dataset)
 
 
 def _require_filters(dataset: Any) -> None:
