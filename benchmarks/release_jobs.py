@@ -51,7 +51,9 @@ def _on_arrays(X, y):
 
 
 def _command(*arguments):
-    return partial(subprocess.run, [sys.executable, "-m", "gpusel", *arguments], check=True, capture_output=True)
+    return partial(
+        subprocess.run, [sys.executable, "-m", "gpusel", *arguments], check=True, capture_output=True
+    )
 
 
 def _select_file(name, data, method):
@@ -106,6 +108,8 @@ def _best(call):
 
 def main(pattern):
     warnings.simplefilter("ignore")
+    # Until glibc has seen a block this large freed, chance decides whether it keeps freed memory for the next call.
+    np.empty(30 * 2**20, np.uint8)
     waiting = (job for job in jobs() if re.search(pattern, job[0]))
     for order in sys.stdin:
         if order.strip() == "next":

@@ -5,8 +5,7 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from gpusel.checks import one_of
-from gpusel.inputs.matrix import is_a
+from gpusel.checks import is_anndata, one_of
 from gpusel.methods.call import Call
 from gpusel.methods.registry import registry
 from gpusel.methods.results import Scores, Selection
@@ -205,7 +204,7 @@ def score(
 
 
 def _check_key(X: Any, key: str, use_raw: bool) -> None:
-    if not is_a(X, "anndata", "AnnData"):
+    if not is_anndata(X):
         raise TypeError(f"key_added writes to var, so it needs an AnnData, not a {type(X).__name__}.")
     if not isinstance(key, str):
         raise TypeError(f"key_added must be the name of a column, not {key!r}.")

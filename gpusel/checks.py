@@ -1,5 +1,6 @@
 """Checks of single arguments."""
 
+import sys
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -9,6 +10,20 @@ from gpusel.errors import InputError, InputTypeError, Name
 
 _SYNONYMS = {("backend", "gpu"): "cuda"}
 """Where the nearest spelling is the wrong advice."""
+
+
+def is_a(value: object, module: str, *names: str) -> bool:
+    """`isinstance` for a library that we do not import: if nobody has, the value cannot be one of its own."""
+    library = sys.modules.get(module)
+    return library is not None and isinstance(value, tuple([getattr(library, name, ()) for name in names]))
+
+
+def is_frame(value: object) -> bool:
+    return is_a(value, "pandas", "DataFrame") or is_a(value, "polars", "DataFrame")
+
+
+def is_anndata(value: object) -> bool:
+    return is_a(value, "anndata", "AnnData")
 
 
 def _term(name: str) -> str | Name:

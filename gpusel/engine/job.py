@@ -14,7 +14,7 @@ import numpy as np
 
 from gpusel.engine.backends import Backend
 from gpusel_kernels.arrays import Array, aligned_zeros, namespace
-from gpusel_kernels.blocks import Block
+from gpusel_kernels.blocks import Block, spread, values_of
 
 SAMPLES, GENES = 0, 1
 """The axes of the matrix."""
@@ -52,8 +52,18 @@ class Window(NamedTuple):
 
 
 class Tile(NamedTuple):
+    """A block, and where it lies in the matrix."""
+
     block: Block
     window: Window
+
+    @property
+    def values(self) -> Array:
+        return values_of(self.block)
+
+    def spread(self, vector: Array, axis: int) -> Array:
+        """A host vector with an entry for each of the matrix's SAMPLES or GENES, lined up with `values`."""
+        return spread(self.block, namespace(self.values).asarray(vector[self.window[axis]]), axis)
 
 
 class Output(NamedTuple):
@@ -110,16 +120,16 @@ class Job(ABC):
 
 @dataclass
 class Visit(Job):
-    """Hands each block to a function. A local source on the host delivers them in order."""
+    """Hands each tile to a function. A local source delivers them in order."""
 
-    function: Callable[[Any], object] = id
+    function: Callable[[Tile], object] = id
     whole: int | None = None
 
     def outputs(self) -> dict[str, Output]:
         return {}
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        self.function(tile.block)
+        self.function(tile)
 
 
 @dataclass
@@ -145,6 +155,9 @@ class Partial:
         getattr(namespace(part), self.outputs[name].merge)(part, values, out=part)
 
     def add(self, job: Job, tile: Tile, backend: Backend) -> None:
+        if tile.window == self.window:
+            job.add(tile, self.totals, backend)
+            return
         out = {name: self._part(name, tile.window) for name in self.outputs}
         direct = job.takes_strided and backend.xp is np
         strided = [name for name, part in out.items() if not (direct or part.flags.c_contiguous)]

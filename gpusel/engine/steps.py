@@ -1,45 +1,58 @@
 """Changes to the values, made to a float64 copy of one tile at a time, or by a job as it reads them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
+from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, SAMPLES, Job, Tile, Window
+from gpusel.types import Floats
 from gpusel_kernels.arrays import Array, namespace, on_device, to_float64
-from gpusel_kernels.blocks import Block, Sparse, spread, stored_by_gene, values_of, with_values
+from gpusel_kernels.blocks import Block, lines_of, stored_by_gene, values_of, with_values
 from gpusel_kernels.threads import parallel, spans
 
 _PIECE = 2**16
 
 
-class Step(Protocol):
+@dataclass(frozen=True)
+class Step:
+    """A change to each value. This plain one changes nothing, but a GPU reads float32 subnormals in its copy."""
+
+    by_gene: ClassVar[tuple[str, ...]] = ()
+    """The fields whose last axis is the genes."""
+
     def __call__(self, tile: Tile) -> None:
         """Change the tile's float64 values in place. A zero must stay zero."""
 
-    def take(self, genes: Array) -> "Step":
+    def by_kernel(self, tile: Tile, backend: Backend) -> Block | None:
+        """The changed float64 copy of a tile, if the backend has a kernel that makes it in one go."""
+        return None
+
+    def take(self, genes: Array | slice) -> Self:
         """The same step for a subset of the genes."""
+        return replace(self, **{name: getattr(self, name)[..., genes] for name in self.by_gene})
 
 
 @dataclass(frozen=True)
-class LogNormalize:
-    scale: Array
-    """float64 (samples,): the target over each sample's total. The values become `log1p(x * scale)`."""
+class LogNormalize(Step):
+    scale: Floats
+    """For each sample, the target over its total. The values become `log1p(x * scale)`."""
     for_ranks: bool = False
     """Whether a GPU must give exactly the ties that the host gives."""
 
     def __call__(self, tile: Tile) -> None:
-        values = values_of(tile.block)
-        xp = namespace(values)
-        values *= spread(tile.block, xp.asarray(self.scale[tile.window.rows]), SAMPLES)
+        values = tile.values
+        values *= tile.spread(self.scale, SAMPLES)
         if self.for_ranks and on_device(values):
             values[...] = _log1p_with_host_ties(values.ravel()).reshape(values.shape)
         else:
-            xp.log1p(values, out=values)
+            namespace(values).log1p(values, out=values)
 
-    def take(self, genes: Array) -> "LogNormalize":
-        return self
+    def by_kernel(self, tile: Tile, backend: Backend) -> Block | None:
+        kernel = getattr(backend.kernels, "log_normalize", None)
+        return kernel and kernel(tile.block, self.scale[tile.window.rows], backend.threads)
 
 
 @dataclass
@@ -69,42 +82,41 @@ def _log1p_with_host_ties(values: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Fill:
-    values: Array
+class Unlog(Step):
+    """Undoes `log(1 + x)` to some base."""
+
+    base: float
+
+    def __call__(self, tile: Tile) -> None:
+        values = tile.values
+        values *= np.log(self.base)
+        namespace(values).expm1(values, out=values)
+
+    def by_kernel(self, tile: Tile, backend: Backend) -> Block | None:
+        kernel = getattr(backend.kernels, "unlog", None)
+        return kernel and with_values(tile.block, kernel(tile.values, np.log(self.base), backend.threads))
+
+
+@dataclass(frozen=True)
+class Fill(Step):
+    values: Floats
     """For each gene, what takes the place of NaN."""
+    by_gene = ("values",)
 
     def __call__(self, tile: Tile) -> None:
-        values = values_of(tile.block)
-        xp = namespace(values)
-        fills = spread(tile.block, xp.asarray(self.values[tile.window.columns]), GENES)
-        xp.copyto(values, fills, where=xp.isnan(values))
-
-    def take(self, genes: Array) -> "Fill":
-        return Fill(self.values[genes])
+        xp = namespace(tile.values)
+        xp.copyto(tile.values, tile.spread(self.values, GENES), where=xp.isnan(tile.values))
 
 
 @dataclass(frozen=True)
-class Rescale:
-    factors: Array
+class Rescale(Step):
+    factors: Floats
     """For each gene, what its values are multiplied by."""
+    by_gene = ("factors",)
 
     def __call__(self, tile: Tile) -> None:
-        values = values_of(tile.block)
-        values *= spread(tile.block, namespace(values).asarray(self.factors[tile.window.columns]), GENES)
-
-    def take(self, genes: Array) -> "Rescale":
-        return Rescale(self.factors[genes])
-
-
-@dataclass(frozen=True)
-class Widen:
-    """Changes nothing, but makes the exact float64 copy in which a GPU can read float32 subnormals."""
-
-    def __call__(self, tile: Tile) -> None:
-        pass
-
-    def take(self, genes: Array) -> "Widen":
-        return self
+        values = tile.values
+        values *= tile.spread(self.factors, GENES)
 
 
 def apply(steps: Sequence[Step], tile: Tile, threads: int) -> Tile:
@@ -120,8 +132,8 @@ def apply(steps: Sequence[Step], tile: Tile, threads: int) -> Tile:
     axis = int(stored_by_gene(block))
 
     def run(span: slice) -> None:
-        piece = _lines(changed, axis, span)
-        values_of(piece)[...] = values_of(_lines(block, axis, span))
+        piece = lines_of(changed, axis, span)
+        values_of(piece)[...] = values_of(lines_of(block, axis, span))
         inner = Window.whole(block.shape).along(axis, span).moved(window.rows.start, window.columns.start)
         with np.errstate(all="ignore"):  # Samples that are left out may hold anything.
             for step in steps:
@@ -129,9 +141,3 @@ def apply(steps: Sequence[Step], tile: Tile, threads: int) -> Tile:
 
     parallel(run, spans(block.shape[axis], _PIECE * block.shape[axis] // max(block.size, 1)), threads)
     return Tile(changed, window)
-
-
-def _lines(block: Block, axis: int, span: slice) -> Block:
-    if isinstance(block, Sparse):
-        return block.lines(span.start, span.stop)
-    return block[:, span] if axis == GENES else block[span]

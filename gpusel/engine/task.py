@@ -9,7 +9,7 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, Job, Partial, Tile, Window
 from gpusel.engine.steps import LogNormalize, NormalizingJob, Step, apply
 from gpusel_kernels.arrays import Array, namespace
-from gpusel_kernels.blocks import take_genes, values_of
+from gpusel_kernels.blocks import take_genes
 
 
 @dataclass(frozen=True)
@@ -20,25 +20,18 @@ class Task:
     genes: Array | None = None
     """If the job sees only some of the source's columns: which, in rising order."""
 
-    @property
-    def _scale(self) -> Array | None:
-        """The scale of `LogNormalize`, if that is the only step."""
-        only = self.steps[0] if len(self.steps) == 1 else None
-        return only.scale if isinstance(only, LogNormalize) else None
-
     def _merged(self) -> "Task":
-        """The same task, in which the job normalises for itself if it can."""
-        if self._scale is None or not isinstance(self.job, NormalizingJob):
-            return self
-        return replace(self, job=replace(self.job, scale=self._scale), steps=())
+        """The same task, in which the job normalises for itself if it can and there is no other step."""
+        step = self.steps[0] if len(self.steps) == 1 else None
+        if isinstance(step, LogNormalize) and isinstance(self.job, NormalizingJob):
+            return replace(self, job=replace(self.job, scale=step.scale), steps=())
+        return self
 
     def _changed(self, tile: Tile) -> Tile:
         """The tile after the steps."""
-        log_normalize = getattr(self.backend.kernels, "log_normalize", None)
-        if self._scale is None or log_normalize is None:
-            return apply(self.steps, tile, self.backend.threads) if self.steps else tile
-        scale = self._scale[tile.window.rows]
-        return Tile(log_normalize(tile.block, scale, self.backend.threads), tile.window)
+        if len(self.steps) == 1 and (block := self.steps[0].by_kernel(tile, self.backend)) is not None:
+            return Tile(block, tile.window)
+        return apply(self.steps, tile, self.backend.threads) if self.steps else tile
 
     def scratch(self, n_genes: int, sparse: bool) -> float:
         """Bytes of working memory for each value that a tile of the source stores."""
@@ -68,7 +61,7 @@ class Task:
                 continue
             if self.genes is not None:
                 columns = self.genes[seen.columns] - tile.window.columns.start
-                tile = Tile(take_genes(tile.block, namespace(values_of(tile.block)).asarray(columns)), seen)
+                tile = Tile(take_genes(tile.block, namespace(tile.values).asarray(columns)), seen)
             partial.add(task.job, task._changed(tile), self.backend)
             del tile  # This frees it before the next one is read.
             if self.job.settled(partial.totals):

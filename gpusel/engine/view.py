@@ -8,11 +8,11 @@ import numpy as np
 from gpusel.engine.backends import Backend, Resources
 from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals, Visit, Window
 from gpusel.engine.sources.base import LocalSource, Source
-from gpusel.engine.sources.memory import SparseSource, to_scipy
+from gpusel.engine.sources.memory import DenseSource, SparseSource
 from gpusel.engine.steps import Step
 from gpusel.engine.task import Task
 from gpusel_kernels.arrays import Array, to_float64
-from gpusel_kernels.blocks import Sparse, densify
+from gpusel_kernels.blocks import Block, Sparse, densify, joined
 
 _SPARSE_EFFORT = 3
 """A stored value of a sparse matrix takes about this many times as long as a dense one."""
@@ -30,8 +30,9 @@ class Matrix:
     def describe(self, axis: int, position: int) -> str:
         """A sample or gene, as an error message names it."""
         noun, place, names = ("gene", "column", self.genes) if axis else ("sample", "row", self.samples)
-        named = names is not None and names[position] != position
-        return f"{noun} {str(names[position])!r} ({place} {position})" if named else f"{noun} {position}"  # type: ignore[index]
+        if names is None or names[position] == position:
+            return f"{noun} {position}"
+        return f"{noun} {str(names[position])!r} ({place} {position})"
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,41 @@ class View:
             return values if np.array_equal(distinct, genes) else values[:, positions]
 
     def sparse(self, genes: Array) -> Any:
-        """Some genes, in rising order, as a SciPy matrix. The source must be sparse and read on the host."""
-        from scipy.sparse import hstack, vstack
+        """Some genes, in rising order, as a new SciPy matrix. The source must be sparse and read on the host."""
+        block = self.take(genes)._gathered()
+        assert isinstance(block, Sparse)
+        return block.as_matrix().copy()
 
-        parts: list[Any] = []
-        self.take(genes).reduce(Visit(lambda block: parts.append(to_scipy(block).copy())))
-        return (hstack if self.matrix.source.major == GENES else vstack)(parts)
+    def in_memory(self, stored_share: float = 1) -> "View":
+        """A view of some genes as a view of a copy of them, so that later passes do not read the other genes.
+
+        This is the view itself if the copy would not fit, or if the matrix is spread over workers or GPUs.
+        """
+        source, backend = self.matrix.source, self.backend
+        size = stored_share * self.shape[0] * self.shape[1] * source.value_bytes
+        local = isinstance(getattr(source, "source", source), LocalSource) and len(backend.devices) < 2
+        if self.genes is None or not local:
+            return self
+        with backend.activate():
+            fits_a_block = size <= backend.block_bytes(int(size) + 1)
+            if not fits_a_block and (backend.memory_limit or size > backend.room() / 8):
+                return self
+            block = replace(self, steps=())._gathered()
+        copy = SparseSource(block) if isinstance(block, Sparse) else DenseSource(block)
+        return View(Matrix(copy, samples=self.matrix.samples), backend, self.steps)
+
+    def _gathered(self) -> Block:
+        """All the values of a local source, which delivers its tiles in order along its major axis."""
+        blocks: list[Block] = []
+
+        def keep(tile: Tile) -> None:
+            # A GPU that ran out of memory starts again from the first tile.
+            if not (tile.window.rows.start or tile.window.columns.start):
+                blocks.clear()
+            blocks.append(tile.block)
+
+        self.reduce(Visit(keep))
+        return joined(blocks, self.matrix.source.major)
 
     def in_float32(self) -> "View":
         """For many passes over a sparse matrix on the host: its values after the steps, rounded and in memory.
@@ -98,8 +128,9 @@ class View:
         indices = shared.indices if shared else np.empty(source.stored, np.int32)
         ends = [np.zeros(1, np.int64)]
 
-        def keep(block: Sparse) -> None:
-            done = ends[-1][-1]
+        def keep(tile: Tile) -> None:
+            block, done = tile.block, ends[-1][-1]
+            assert isinstance(block, Sparse)
             with np.errstate(over="ignore"):
                 data[done : done + block.size] = block.data
             if not shared:

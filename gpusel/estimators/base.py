@@ -8,12 +8,13 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
+from gpusel.checks import is_a, is_frame
 from gpusel.engine.backends import BackendName, Devices, Resources
 from gpusel.engine.view import View, open_view
 from gpusel.files.dataset import Dataset
 from gpusel.inputs.design import named_columns
 from gpusel.inputs.labels import from_list, per_sample
-from gpusel.inputs.matrix import Data, as_data, is_a
+from gpusel.inputs.matrix import Data, as_data
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.study import brings_labels
 from gpusel.types import Missing
@@ -55,7 +56,7 @@ class Estimator(BaseEstimator):
             X = check_array(X, True, ensure_all_finite=False, ensure_min_samples=least, estimator=self)
         if isinstance(X, Prepared) and X.require_unchanged is not None:
             X.require_unchanged()
-        columns = X.columns if is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame") else ()
+        columns = X.columns if is_frame(X) else ()
         dropped = [
             name for name in (named_columns(*also) if fitting else self._annotations) if name in columns
         ]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpusel.checks import is_a, is_anndata
 from gpusel.engine.backends import Resources
 from gpusel.engine.job import Tile, Window
 from gpusel.engine.sources.disk.streaming import OnDisk
@@ -11,7 +12,7 @@ from gpusel.engine.sources.memory import DenseSource, SparseSource
 from gpusel.engine.steps import Fill, apply
 from gpusel.engine.view import View, open_view
 from gpusel.files.dataset import Dataset
-from gpusel.inputs.matrix import Data, as_data, is_a
+from gpusel.inputs.matrix import Data, as_data
 from gpusel.models.guards import summarized
 from gpusel.statistics.preparing import normalized, require_counts
 from gpusel.types import Floats, Positions
@@ -30,7 +31,7 @@ def as_given(X: Any, data: Data, columns: Positions) -> Any:
         return X.to_numpy(source.dtype, **({"na_value": np.nan} if source.dtype.kind == "f" else {}))
     if is_a(X, "polars", "DataFrame"):
         return X[:, columns.tolist()].to_numpy().reshape(len(X), len(columns))
-    if isinstance(X, Dataset) or is_a(X, "anndata", "AnnData"):
+    if isinstance(X, Dataset) or is_anndata(X):
         X = X.X
     if isinstance(source, DenseSource) and not isinstance(X, np.ndarray):
         X = source.block  # A tensor becomes an array.

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gpusel.checks import one_of
+from gpusel.checks import is_anndata, one_of
 from gpusel.engine.backends import BackendName, Devices, Resources
 from gpusel.engine.sources.base import LocalSource
 from gpusel.engine.view import open_view
@@ -15,7 +15,7 @@ from gpusel.errors import InputError
 from gpusel.estimators.base import Estimator, by_position
 from gpusel.estimators.columns import as_given, as_prepared
 from gpusel.inputs.design import Design
-from gpusel.inputs.matrix import Data, is_a
+from gpusel.inputs.matrix import Data
 from gpusel.methods.call import Call
 from gpusel.methods.registry import registry, resolved
 from gpusel.methods.results import Scores, Selection
@@ -51,7 +51,7 @@ class _Selector(SelectorMixin, Estimator):
         one_of("output", options.pop("output"), ("raw", "prepared"))
         if options.pop("method") is not None:
             one_of("method", method, registry())
-        call = Call.of(X if is_a(X, "anndata", "AnnData") else data, y, method, **options)
+        call = Call.of(X if is_anndata(X) else data, y, method, **options)
         prepared = call.prepared()
         scores = call.scores(prepared)
         self.selection_ = scores.picked(call.methods[0].name)

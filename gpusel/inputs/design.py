@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.checks import one_of
+from gpusel.checks import is_a, one_of
 from gpusel.engine.job import SAMPLES
 from gpusel.errors import InputError, Name, Option, Part
 from gpusel.inputs.labels import Labels, factorize, per_sample
-from gpusel.inputs.matrix import Data, is_a
+from gpusel.inputs.matrix import Data
 from gpusel.types import Floats, Mask, Names, Positions
 from gpusel_kernels.groups import Groups
 

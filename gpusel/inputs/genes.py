@@ -62,9 +62,11 @@ def excluded(given: Any, matrix: Matrix) -> Mask:
             texts.add(str(item).casefold())
         else:
             barred[column] = True
+    if not texts:
+        return barred
     patterns = [fnmatch.translate(text) for text in texts if set(text) & set("*?[")]
     matches = re.compile("|".join(patterns) or "(?!)").match
-    for names in _spellings(matrix) if texts else []:
+    for names in _spellings(matrix):
         barred |= [name in texts or bool(matches(name)) for name in map(str.casefold, names)]
     return barred
 
@@ -94,9 +96,8 @@ def _items(given: Any, matrix: Matrix, option: str) -> list[Any]:
     """The genes of a name, a list, a `Selection` or a file. A list may hold files too."""
     if given is None:
         return []
-    if hasattr(given, "indices") and hasattr(
-        given, "genes"
-    ):  # Names may repeat, so its own columns come first.
+    if hasattr(given, "indices") and hasattr(given, "genes"):
+        # Names may repeat, so a selection of this very matrix gives its own columns.
         names, own = matrix.genes, given.indices[given.indices < matrix.source.shape[1]]
         same = names is not None and np.array_equal(np.asarray(names[own]), given.genes)
         return [_Column(column) for column in own] if same else _items(given.genes, matrix, option)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.checks import one_of
+from gpusel.checks import is_a, one_of
 from gpusel.errors import InputError, Name, Y
-from gpusel.inputs.matrix import Data, is_a
+from gpusel.inputs.matrix import Data
 from gpusel_kernels.arrays import Array, to_host
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.protocol import MAX_CLASSES
@@ -136,7 +136,7 @@ def _refuse_measurements(codes: Array, numbers: Array, name: str) -> None:
         numbered = numbers[0] in (0, 1) and numbers[-1] < 1.25 * len(numbers)
         planned = sizes.min() == sizes.max() > 1
         ages = len(numbers) >= 25 and numbers[0] >= 15 and numbers[-1] <= 110
-        if (np.median(sizes) <= _FEW_SAMPLES or ages) and not numbered and not planned:
+        if not numbered and not planned and (ages or np.median(sizes) <= _FEW_SAMPLES):
             cause = f"{sizes.sum():,} samples have {len(numbers):,} different numbers"
     if cause:
         raise InputError(

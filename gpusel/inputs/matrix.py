@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.checks import one_of
+from gpusel.checks import is_a, is_anndata, is_frame, one_of
 from gpusel.engine.sources.base import Source, check_2d
 from gpusel.engine.sources.disk.layouts import Subset
-from gpusel.engine.sources.disk.opening import is_a as is_a
 from gpusel.engine.sources.disk.opening import on_disk
 from gpusel.engine.sources.memory import DenseSource, SparseSource, corrupt
 from gpusel.engine.view import Matrix
@@ -44,13 +43,13 @@ def as_data(
     """If `y`, or a per-sample argument in `also`, names a column of a data frame, that is not a gene."""
     if isinstance(X, Data):
         return X
-    if is_a(X, "anndata", "AnnData"):
+    if is_anndata(X):
         data = _from_anndata(X, layer, use_raw, gene_symbols)
     elif layer is not None or use_raw or gene_symbols is not None:
         raise InputTypeError(f"layer, use_raw and gene_symbols need an AnnData, not a {type(X).__name__}.")
     elif isinstance(X, Dataset):
         data = Data(Matrix(as_source(X.X), X.genes, X.samples, X.symbols), X.annotations, X.samples)
-    elif is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame"):
+    elif is_frame(X):
         data = _from_frame(X, [name for name in (y, *also) if isinstance(name, str)])
     else:
         data = Data(Matrix(as_source(X)))

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from gpusel.checks import checked_regions, number, one_of, whole_number
 from gpusel.engine.view import Matrix
 from gpusel.errors import InputError, Name, X
@@ -55,10 +57,8 @@ class Request:
         **rest: Any,
     ) -> "Request":
         barred = excluded(exclude, data.matrix)
-        allowed, rest["n_excluded"] = (
-            as_mask(mask, data) & ~barred,
-            None if exclude is None else int(barred.sum()),
-        )
+        allowed = as_mask(mask, data) & ~barred
+        rest["n_excluded"] = None if exclude is None else int(barred.sum())
         filters = Filters(max_fdr, min_log2_fold_change, min_detected)
         return cls(allowed, located(include, data.matrix, "include"), filters=filters, **rest)
 
@@ -114,7 +114,7 @@ class Pool:
 
     def count(self, k: GeneCount, default: int) -> int:
         """How many genes to pick: `k`, checked against the genes that there are, or else the default."""
-        available = int(self.allowed.sum()) + int((~self.allowed[self.forced]).sum())
+        available = int(np.count_nonzero(self.allowed) + np.count_nonzero(~self.allowed[self.forced]))
         cause = "" if available == len(self.allowed) else (
             f" of {len(self.allowed):,} after mask, exclude, min_samples, max_share and missing"
         )  # fmt: skip

@@ -19,7 +19,6 @@ from gpusel.models.guards import (
 )
 from gpusel.models.likelihood import log_joints
 from gpusel.models.logistic import Logistic
-from gpusel.models.narrowing import in_memory
 from gpusel.statistics.preparing import checked_ranges, normalized, require_counts
 from gpusel.statistics.scale import Samples
 from gpusel.types import Floats, Mask, Missing, Positions
@@ -87,7 +86,7 @@ class Fitted:
         narrow, filled, known = view, 0, np.ones(view.shape[0])
         if len(columns):
             narrow, ranges = checked_ranges(view.take(columns), everyone, allow_nan=self.missing != "raise")
-            narrow, filled = in_memory(narrow), int(ranges["missing"].sum())
+            narrow, filled = narrow.in_memory(), int(ranges["missing"].sum())
             own = samples if len(columns) == len(origins) else summarized(narrow)
         if filled:
             known -= marked(narrow, MarkGaps()) / len(columns)

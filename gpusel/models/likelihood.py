@@ -12,7 +12,7 @@ from gpusel.engine.view import View
 from gpusel.models.bayes import Bayes
 from gpusel.types import Floats, Mask, Positions
 from gpusel_kernels.arrays import Array, beside, namespace, to_float64, to_host
-from gpusel_kernels.blocks import Block, Sparse, by_sample, spread, take_genes, values_of
+from gpusel_kernels.blocks import Block, Sparse, by_sample, spread, take_genes, take_samples, values_of
 from gpusel_kernels.protocol import PRODUCT_COLUMNS
 
 _PASS_BYTES = 2**28
@@ -56,8 +56,7 @@ class _LikelihoodJob(Job):
         if not len(rows):
             return
         places = slice(None) if len(rows) == block.shape[0] else xp.asarray(rows)
-        if len(rows) < block.shape[0]:
-            block = take_genes(block.T, xp.asarray(rows)).T
+        block = block if len(rows) == block.shape[0] else take_samples(block, rows)
         for sums, table in zip(out["sums"], self.tables, strict=True):
             own = slice(*np.searchsorted(table.columns, [window.columns.start, window.columns.stop]))
             inside = table.columns[own] - window.columns.start

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
-from gpusel.checks import unexpected_keywords
+from gpusel.checks import is_a, is_frame, unexpected_keywords
 from gpusel.engine.backends import Resources
+from gpusel.engine.steps import Unlog
 from gpusel.engine.view import Matrix, View, open_view
 from gpusel.errors import InputError, Name, Option
-from gpusel.inputs.matrix import as_data, is_a
+from gpusel.inputs.matrix import as_data
 from gpusel.methods.results import Selection
 from gpusel.models.fitted import EMPTY
 from gpusel.models.guards import kind_of, require_same_kind, summarized
@@ -19,7 +20,7 @@ from gpusel.models.matching import matched
 from gpusel.models.model_file import Stored, read_model, write_model
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.preparing import MissingValueError
-from gpusel.statistics.scale import LARGEST_LOG, Unlog
+from gpusel.statistics.scale import LARGEST_LOG
 from gpusel.statistics.study import SourceOptions
 from gpusel.types import Floats, Names
 
@@ -198,7 +199,7 @@ class Model:
             X.require_unchanged()
         if is_a(X, "pandas", "Series"):
             X = X.to_frame().T.infer_objects()
-        if is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame"):
+        if is_frame(X):
             X = self._without_annotations(X)
         which = options.get("layer"), options.get("use_raw", False), options.get("gene_symbols")
         matrix = as_data(X, None, *which).matrix

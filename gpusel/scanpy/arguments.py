@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpusel.checks import one_of
+from gpusel.checks import is_anndata, one_of
 from gpusel.errors import InputError, InputTypeError
 from gpusel.inputs.labels import Labels, as_mask
-from gpusel.inputs.matrix import Data, as_data, is_a
+from gpusel.inputs.matrix import Data, as_data
 from gpusel.statistics.prepared import Prepared
 from gpusel.types import Positions
 
@@ -24,7 +24,7 @@ def matrix_of(given: Any, layer: str | None, use_raw: bool | None) -> tuple[Any,
                 "adata is already prepared, so layer and use_raw cannot change. Pass them to prepare."
             )
         return adata, given, own_layer, own_raw
-    if not is_a(given, "anndata", "AnnData"):
+    if not is_anndata(given):
         raise InputTypeError(
             f"adata must be an AnnData, or be prepared from one, not a {type(given).__name__}. "
             "Use gpusel.score for a matrix."

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpusel.engine.backends import Backend
+from gpusel.engine.steps import Unlog
 from gpusel.methods.markers.by_formula import REGISTERED
 from gpusel.methods.markers.formulas import Formula, welch_freedom
 from gpusel.methods.markers.picking import rounded
@@ -19,7 +20,7 @@ from gpusel.statistics import pvalues
 from gpusel.statistics.by_class import NEGLIGIBLE, Statistics
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.preparing import Preparation, Survey, fit_values
-from gpusel.statistics.scale import LARGEST_LOG, Unlog
+from gpusel.statistics.scale import LARGEST_LOG
 from gpusel.types import Positions
 from gpusel_kernels.arrays import Array, namespace
 from gpusel_kernels.tiling import over_genes

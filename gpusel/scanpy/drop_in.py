@@ -226,11 +226,9 @@ def _shares(
     """`pts` and, against the rest, `pts_rest`: the share of cells in which each gene is not zero."""
     stats = prepared.statistics()
     xp = namespace(stats.nonzero)
-    sides = stats.sides(stats.nonzero if genes is None else stats.nonzero[:, xp.asarray(genes)])
-    rows, keys = (
-        xp.asarray(list(codes.values())),
-        ["pts", "pts_rest"][: 1 + (stats.contrast.reference is None)],
-    )
+    sides = (stats if genes is None else stats.genes(xp.asarray(genes))).shares_detected()
+    rows = xp.asarray(list(codes.values()))
+    keys = ["pts", "pts_rest"] if stats.contrast.reference is None else ["pts"]
     return {
         key: pd.DataFrame(to_host(side[rows]).T, names, list(codes), copy=False)
         for key, side in zip(keys, sides, strict=False)

@@ -6,13 +6,12 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
-from gpusel.checks import number, one_of, whole_number
+from gpusel.checks import is_anndata, number, one_of, whole_number
 from gpusel.engine.backends import BackendName, Devices
 from gpusel.engine.view import View
 from gpusel.errors import InputError, Name, Option, X
 from gpusel.inputs.design import MAX_TERMS, compacted
 from gpusel.inputs.labels import Labels, factorize, per_sample
-from gpusel.inputs.matrix import is_a
 from gpusel.methods.variable.dispersion import N_BINS, Cutoffs, Dispersions
 from gpusel.methods.variable.flavors import count_moments, log_moments
 from gpusel.methods.variable.moments import BatchMoments, require_two_samples, unlogged_moments
@@ -190,7 +189,7 @@ def _owner(given: Any, layer: str | None) -> tuple[Any, str | None]:
     if isinstance(given, Prepared) and given.anndata is not None:
         adata, layer, use_raw = given.anndata
         return None if use_raw else adata, layer
-    return given if is_a(given, "anndata", "AnnData") else None, layer
+    return given if is_anndata(given) else None, layer
 
 
 def _positive(name: str, value: Any) -> float:

@@ -55,6 +55,10 @@ class Statistics:
     """The sum of the squares of `(x - shift) * boost`."""
     nonzero: Array
     """How many values are not 0, as int32."""
+    total: Array
+    """`sums` added up over the classes, of shape (genes,)."""
+    detected: Array
+    """`nonzero` added up over the classes."""
     boost: Array | None = None
     """None, or for each gene a power of two: large if its squares would underflow, and else 1.
 
@@ -83,22 +87,31 @@ class Statistics:
         """The statistics of every value multiplied by its gene's `boost`, which changes no score."""
         if self.boost is None:
             return self
-        scaled = {name: getattr(self, name) * self.boost for name in ("low", "span", "shift", "sums")}
+        scaled = {
+            name: getattr(self, name) * self.boost for name in ("low", "span", "shift", "sums", "total")
+        }
         return replace(self, boost=None, **scaled)
 
-    def sides(self, table: Array) -> tuple[Array, Array]:
-        """A table of sums or counts, for each sample of the class and for each sample that it is compared with."""
-        return table / self.sizes, self.contrast.other(table) / self.contrast.other(self.sizes)
+    def sides(self, table: Array, total: Array) -> tuple[Array, Array]:
+        """A table of sums or counts, for each sample of the class and for each sample that it is compared with.
+
+        `total` is the table added up over the classes.
+        """
+        return table / self.sizes, self.contrast.other(table, total) / self.contrast.other(self.sizes)
+
+    def shares_detected(self) -> tuple[Array, Array]:
+        """The share of the samples that are not 0, in each class and in what it is compared with."""
+        return self.sides(self.nonzero, self.detected)
 
     def means(self) -> tuple[Array, Array]:
         """The mean of x in each class and in what it is compared with. A side of zeros has exactly 0."""
-        inside, outside = self.sides(self.sums)
-        detected = self.nonzero > 0, self.contrast.other(self.nonzero) > 0
-        return (inside + self.shift) * detected[0] + 0.0, (outside + self.shift) * detected[1] + 0.0
+        inside, outside = self.sides(self.sums, self.total)
+        seen = self.nonzero > 0, self.contrast.other(self.nonzero, self.detected) > 0
+        return (inside + self.shift) * seen[0] + 0.0, (outside + self.shift) * seen[1] + 0.0
 
     def overall_means(self) -> Array:
         """Each gene's mean over all samples, of shape (genes,)."""
-        return self.shift + self.sums.sum(axis=0) / self.n
+        return self.shift + self.total / self.n
 
 
 def on_host(value: Held) -> Held:
@@ -113,6 +126,7 @@ def on_host(value: Held) -> Held:
 
 def region_edges(low: Floats, high: Floats, n_regions: int) -> Floats:
     """The inner edges, (n_regions - 1, genes). A constant gene's are infinite, so it stays in region 0."""
-    edges = low + (np.arange(1, n_regions)[:, None] * (high - low)) / n_regions
-    edges[:, low == high] = np.inf
+    edges = np.arange(1.0, n_regions)[:, None] * (high - low)
+    edges /= n_regions
+    edges += np.where(low == high, np.inf, low)
     return edges

@@ -1,6 +1,6 @@
 """Running the passes behind `Statistics`, for all samples or for several batches at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,15 +42,12 @@ class Stratum:
 
     def members(self, codes: Sequence[int]) -> tuple[Positions, Groups]:
         """The rows of X that are in these classes, and their groups with the classes numbered from 0."""
-        own = [self.groups.order[self.groups.starts[code] : self.groups.starts[code + 1]] for code in codes]
-        places, numbers = (
-            np.concatenate(own),
-            np.repeat(np.arange(len(own), dtype=np.int32), list(map(len, own))),
-        )
+        own = [self.groups.members(code) for code in codes]
+        places = np.concatenate(own)
+        numbers = np.repeat(np.arange(len(own), dtype=np.int32), list(map(len, own)))
         order = np.argsort(places, kind="stable")
-        return places[order] if self.rows is None else self.rows[places[order]], Groups(
-            numbers[order], len(own)
-        )
+        rows = places[order] if self.rows is None else self.rows[places[order]]
+        return rows, Groups(numbers[order], len(own))
 
 
 @dataclass(frozen=True)
@@ -73,6 +70,15 @@ def moments_by_stratum(view: View, strata: Sequence[Stratum], dropped: Mask) -> 
     return as_moments(view, strata, found, dropped)
 
 
+def over_classes(totals: Totals) -> Totals:
+    """The totals of `MomentsJob`, with the `total` and `detected` of `Statistics`."""
+    if "total" in totals:
+        return totals
+    with np.errstate(all="ignore"):  # Values that overflow are refused once the ranges are on the host.
+        total = totals["sums"][0].sum(axis=0)
+    return totals | {"total": total, "detected": totals["nonzero"].sum(axis=0, dtype=np.int32)}
+
+
 def as_moments(
     view: View,
     strata: Sequence[Stratum],
@@ -89,39 +95,52 @@ def as_moments(
         xp = namespace(found[0]["sums"])
         bounds = bounds or all_to_host(*(totals[name] for totals in found for name in BOUNDS))
         low, high, origin = (_stacked(bounds[nth :: len(BOUNDS)]) for nth in range(len(BOUNDS)))
-        span = high - low
+        span, constant = high - low, dropped
         # A gene that is the same share of every total varies, once normalised, only by the logarithm's rounding.
-        normalized = any(isinstance(step, LogNormalize) for step in view.steps)
-        if (constant := dropped | (span <= _ROUNDING * high) if normalized else dropped).any():
+        if any(isinstance(step, LogNormalize) for step in view.steps):
+            constant = dropped | (span <= _ROUNDING * high)
+        if constant.any():
             high, span = np.where(constant, low, high), np.where(constant, 0, span)
         odd = tiny = (span > 0) & (span < 1 / LARGEST)
         if view.matrix.source.sparse:
             odd = tiny | ((np.maximum(low - origin, origin - high) > _FAR * span) & ~dropped)
-        result = []
-        for nth, (stratum, totals) in enumerate(zip(strata, found, strict=True)):
+        result, sound = [], not odd.any()
+        for nth, (stratum, totals) in enumerate(zip(strata, map(over_classes, found), strict=True)):
             sizes = xp.asarray(stratum.groups.sizes[:, None].astype(np.float64))
-            per_gene, (sums, squares) = (
-                (totals["low"], xp.asarray(span[nth]), totals["origin"]),
-                totals["sums"],
+            by_gene = totals["low"], xp.asarray(span[nth]), totals["origin"]
+            tables = (
+                totals["sums"][0],
+                totals["sums"][1],
+                totals["nonzero"],
+                totals["total"],
+                totals["detected"],
             )
-            stats = Statistics(stratum.groups.size, sizes, *per_gene, sums, squares, totals["nonzero"])
-            by_batch = None if odd.any() else totals.get("batch_sums")  # Their shifts change below.
+            stats = Statistics(stratum.groups.size, sizes, *by_gene, *tables)
+            by_batch = totals.get("batch_sums") if sound else None  # They are about the first shifts.
             result.append(Moments(stratum, stats, low[nth], high[nth], by_batch))
-        if not odd.any():
-            return result
-        genes, nearest = np.flatnonzero(odd.any(axis=0)), np.clip(0.0, low, high)
-        for moments, shift, sums in _summed_again(view, result, genes, nearest):
-            at = xp.asarray(genes)
-            moments.stats.shift[at] = xp.asarray(shift)
-            moments.stats.sums[:, at], moments.stats.squares[:, at] = sums
-        # A gene is boosted only if it is tiny throughout. Where it is tiny in one batch, it scores about 0.
-        if len(genes := np.flatnonzero(tiny.any(axis=0) & (np.maximum(-low, high) < 1e-100).all(axis=0))):
-            boost = np.ones(len(dropped))
-            boost[genes] = _BOOST
-            for moments, _, sums in _summed_again(view.then(Rescale(boost)), result, genes, nearest * boost):
-                moments.stats.squares[:, xp.asarray(genes)] = sums[1]
-            result = [replace(m, stats=replace(m.stats, boost=xp.asarray(boost))) for m in result]
-    return result
+        return result if sound else _mended(view, result, odd, tiny)
+
+
+def _mended(view: View, strata: list[Moments], odd: Mask, tiny: Mask) -> list[Moments]:
+    """Sum the `odd` genes about the point of their range nearest 0, and boost the squares of the `tiny` ones.
+
+    Both masks are of shape (strata, genes).
+    """
+    xp, genes = namespace(strata[0].stats.sums), np.flatnonzero(odd.any(axis=0))
+    low, high = np.array([m.low for m in strata]), np.array([m.high for m in strata])
+    at, nearest = xp.asarray(genes), np.clip(0.0, low, high)
+    for stats, shift, (sums, squares) in _summed_again(view, strata, genes, nearest):
+        stats.shift[at], stats.total[at] = xp.asarray(shift), sums.sum(axis=0)
+        stats.sums[:, at], stats.squares[:, at] = sums, squares
+    # A gene is boosted only if it is tiny throughout. Where it is tiny in one batch, it scores about 0.
+    genes = np.flatnonzero(tiny.any(axis=0) & (np.maximum(-low, high) < 1e-100).all(axis=0))
+    if not len(genes):
+        return strata
+    boost = np.ones(odd.shape[1])
+    boost[genes] = _BOOST
+    for stats, _, sums in _summed_again(view.then(Rescale(boost)), strata, genes, nearest * boost):
+        stats.squares[:, xp.asarray(genes)] = sums[1]
+    return [replace(m, stats=replace(m.stats, boost=xp.asarray(boost))) for m in strata]
 
 
 def _stacked(rows: Sequence[Floats]) -> Floats:
@@ -131,16 +150,12 @@ def _stacked(rows: Sequence[Floats]) -> Floats:
 
 def _summed_again(
     view: View, strata: list[Moments], genes: Positions, shifts: Floats
-) -> list[tuple[Moments, Floats, Array]]:
-    """For each stratum, its shift for these genes, and their sums and squares about it."""
-    shifts = shifts[:, genes]
-    jobs = [
-        Subset(moments.stratum.rows, TallyJob(moments.stratum.groups, shift, 2))
-        for moments, shift in zip(strata, shifts, strict=True)
-    ]
-    return list(
-        zip(strata, shifts, (found["sums"] for found in reduce_each(view.take(genes), jobs)), strict=True)
-    )
+) -> Iterator[tuple[Statistics, Floats, Array]]:
+    """For each stratum, its statistics, its shift for these genes, and their sums and squares about that."""
+    pairs = list(zip(strata, shifts[:, genes], strict=True))
+    jobs = [Subset(m.stratum.rows, TallyJob(m.stratum.groups, shift, 2)) for m, shift in pairs]
+    for (moments, shift), found in zip(pairs, reduce_each(view.take(genes), jobs), strict=True):
+        yield moments.stats, shift, found["sums"]
 
 
 def further(view: View, strata: Sequence[Moments], need: Need, n_regions: int) -> list[dict[str, Array]]:
@@ -173,11 +188,15 @@ def further(view: View, strata: Sequence[Moments], need: Need, n_regions: int) -
 
 def completed(moments: Moments, fields: dict[str, Any]) -> Statistics:
     """A stratum's statistics, with the fields that `further` found and with its contrast."""
-    return replace(moments.stats, contrast=Contrast(moments.stratum.reference), **fields)
+    reference = moments.stratum.reference
+    if reference is None and not fields:
+        return moments.stats
+    return replace(moments.stats, contrast=Contrast(reference), **fields)
 
 
 def _edges(low: Floats, high: Floats, cuts: dict[str, int]) -> Floats:
-    return np.concatenate([region_edges(low, high, n_regions) for n_regions in cuts.values()])
+    edges = [region_edges(low, high, n_regions) for n_regions in cuts.values()]
+    return edges[0] if len(edges) == 1 else np.concatenate(edges)
 
 
 def _split(counts: Array, cuts: dict[str, int], prefix: str = "") -> dict[str, Array]:

@@ -14,12 +14,22 @@ class Contrast:
 
     reference: int | None = None
 
-    def both(self, table: Array) -> Array:
-        """The total over a class and what it is compared with. Against the rest its shape is (genes,)."""
-        return table.sum(axis=0) if self.reference is None else table + table[self.reference]
+    def both(self, table: Array, total: Array | None = None) -> Array:
+        """The total over a class and what it is compared with. Against the rest its shape is (genes,).
 
-    def other(self, table: Array, both: Array | None = None) -> Array:
+        In all three methods, `total` is the table added up over the classes, if the caller has that.
+        """
+        if self.reference is not None:
+            return table + table[self.reference]
+        return table.sum(axis=0) if total is None else total
+
+    def other(self, table: Array, total: Array | None = None) -> Array:
         """The entry of what each class is compared with. Against a reference its shape is (1, genes)."""
         if self.reference is not None:
             return table[self.reference : self.reference + 1]
-        return (self.both(table) if both is None else both) - table
+        return self.both(table, total) - table
+
+    def sides_at(self, table: Array, total: Array, codes: Array, genes: Array) -> tuple[Array, Array]:
+        """The entries at some classes and genes, and those of what the classes are compared with."""
+        own = table[codes, genes]
+        return own, total[genes] - own if self.reference is None else table[self.reference][genes]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from gpusel.statistics.linear import LinearModel
 from gpusel.statistics.moderated import Moderated, moderated
 from gpusel.statistics.prepared import Prepared
 from gpusel.types import Floats, Mask, Positions
-from gpusel_kernels.arrays import Array, namespace, to_host
+from gpusel_kernels.arrays import Array, all_to_host, namespace
 from gpusel_kernels.threads import parallel, worthwhile
 
 SIGNIFICANT = 0.05
 """The FDR under which the commands and the report call a gene significant."""
+_DIRECTIONS = np.array(["down", "none", "up"])
 _CELLS = 100
 """A matrix of at least this many samples that is mostly zeros is taken for single cells."""
 _WORTH_CHECKING = 0.1
@@ -69,18 +71,12 @@ class ModeratedTest(Test):
             return np.full(len(self.model.stats.span), np.nan)
         t = self._found.t[code]
         p = pvalues.student(t, self._found.freedom)
-        return p if self._detections is None else self._held_to_detections(p, t, code)
+        return self._held_to_detections(p, t, code) if self._of_cells else p
 
     @cached_property
-    def _detections(self) -> Positions | None:
-        """For single cells, in how many samples each gene is not 0. For other data it is None."""
-        stats = self.model.stats
-        found = stats.nonzero.sum(axis=0)
-        return (
-            found
-            if stats.n >= _CELLS and found[stats.span > 0].sum() < stats.n * (stats.span > 0).sum() / 2
-            else None
-        )
+    def _of_cells(self) -> bool:
+        stats, varying = self.model.stats, self.model.stats.span > 0
+        return bool(stats.n >= _CELLS and stats.detected[varying].sum() < stats.n * varying.sum() / 2)
 
     def _held_to_detections(self, p: Floats, t: Floats, code: int) -> Floats:
         """A gene seen in few cells is far from normal: one cell of a small class gives it a huge t.
@@ -91,19 +87,14 @@ class ModeratedTest(Test):
         from scipy.special import bdtrc
 
         stats, reference = self.model.stats, self.model.stats.contrast.reference
-        assert self._detections is not None
         own, size = stats.nonzero[code], stats.sizes[code, 0]
-        seen, both = (
-            (self._detections, stats.n)
-            if reference is None
-            else (own + stats.nonzero[reference], size + stats.sizes[reference, 0])
-        )
+        seen, both = stats.detected, stats.n
+        if reference is not None:
+            seen, both = own + stats.nonzero[reference], size + stats.sizes[reference, 0]
         genes = np.flatnonzero((p < _WORTH_CHECKING) & (seen < _SELDOM * both) & (stats.low >= 0))
         up = t[genes] > 0
-        higher, chance = (
-            np.where(up, own[genes], seen[genes] - own[genes]),
-            np.where(up, size / both, 1 - size / both),
-        )
+        higher = np.where(up, own[genes], seen[genes] - own[genes])
+        chance = np.where(up, size / both, 1 - size / both)
         p[genes] = np.maximum(p[genes], np.minimum(2 * bdtrc(higher - 1, seen[genes], chance), 1))
         return p
 
@@ -138,48 +129,34 @@ class Evidence:
     def _host(self) -> "Evidence":
         return on_host(self)
 
-    @cached_property
-    def _other_sums(self) -> Array:
-        return self._of_others(self.stats.sums)
-
-    def _of_others(self, table: Array) -> Array:
-        """For each gene, the total over all classes or, against a reference, the entry of the reference."""
-        reference = self.stats.contrast.reference
-        return table.sum(axis=0, dtype=table.dtype) if reference is None else table[reference]
-
     def gaps(self, codes: Array, genes: Array) -> Array:
         """The class mean less the mean of what it is compared with, at these classes and genes.
 
         The two index arrays are on the backend's side, and broadcast. Rounding error reads as 0.
         """
+        gap = (
+            sub(*self._shifted_means(codes, genes)) if self.adjusted is None else self.adjusted[codes, genes]
+        )
         span = self.stats.span[genes]
-        if self.adjusted is None:
-            inside, outside = self._shifted_means(codes, genes)
-            gap = inside - outside
-        else:
-            gap = self.adjusted[codes, genes]
         return gap * ((abs(gap) >= NEGLIGIBLE * span) & (span > 0))
 
     def _shifted_means(self, codes: Array, genes: Array) -> tuple[Array, Array]:
         stats, reference = self.stats, self.stats.contrast.reference
-        sums, sizes, others = stats.sums[codes, genes], stats.sizes[:, 0][codes], self._other_sums[genes]
-        outside = (
-            (others - sums) / (stats.n - sizes) if reference is None else others / stats.sizes[reference]
-        )
-        return sums / sizes, outside
+        inside, outside = stats.contrast.sides_at(stats.sums, stats.total, codes, genes)
+        sizes = stats.sizes[:, 0][codes]
+        return inside / sizes, outside / (stats.n - sizes if reference is None else stats.sizes[reference])
 
     def means(self, codes: Positions, genes: Positions) -> dict[str, Array]:
         """The direction and the two means of some classes and genes, as columns of a table on the host."""
         stats, xp = self.stats, namespace(self.stats.sums)
         at = xp.asarray(codes), xp.asarray(genes)
-        own, few = stats.nonzero[at], 16 * len(genes) < len(stats.span)
-        others = self._of_others(stats.nonzero[:, at[1]]) if few else self._of_others(stats.nonzero)[at[1]]
-        others = others - own if stats.contrast.reference is None else others
+        shift, seen = stats.shift[at[1]], stats.contrast.sides_at(stats.nonzero, stats.detected, *at)
         # A side with only zeros has a mean of exactly 0, whatever the shift leaves of it.
-        sides = zip(self._shifted_means(*at), (own, others), strict=True)
-        means = [(mean + stats.shift[at[1]]) * (count > 0) + 0.0 for mean, count in sides]
-        gap, inside, outside = to_host(xp.stack([self.gaps(*at), *means]))
-        direction = np.array(["down", "none", "up"])[np.sign(gap).astype(int) + 1]
+        means = [
+            (mean + shift) * (n > 0) + 0.0 for mean, n in zip(self._shifted_means(*at), seen, strict=True)
+        ]
+        gap, inside, outside = all_to_host(self.gaps(*at), *means)
+        direction = _DIRECTIONS[np.sign(gap).astype(int) + 1]
         return {"direction": direction, "mean_in_class": inside, "mean_in_rest": outside}
 
     @cached_property
@@ -197,7 +174,7 @@ class Evidence:
             change = _log2_ratio(inside, outside, stats.sizes, others)
         else:
             change = (inside - outside) * np.log2(self.log_base)
-        shares = (np.broadcast_to(share, change.shape) for share in stats.sides(stats.nonzero))
+        shares = (np.broadcast_to(share, change.shape) for share in stats.shares_detected())
         names = "log2_fold_change", "detected_in_class", "detected_in_rest"
         return dict(zip(names, (np.where(stats.span > 0, change, 0), *shares), strict=True))
 

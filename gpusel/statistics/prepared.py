@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpusel.engine.backends import Backend
-from gpusel.engine.steps import Fill
+from gpusel.engine.steps import Fill, Unlog
 from gpusel.engine.view import View
 from gpusel.errors import InputError, Name, X
 from gpusel.inputs.design import Design, compacted
@@ -18,7 +18,7 @@ from gpusel.statistics.collecting import Stratum, completed, further, moments_by
 from gpusel.statistics.jobs import MomentsJob
 from gpusel.statistics.linear import LinearModel, fit_linear
 from gpusel.statistics.preparing import Preparation, Values, fit_values
-from gpusel.statistics.scale import Unlog, likely_base
+from gpusel.statistics.scale import likely_base
 from gpusel.types import Floats, Mask, Names, Positions
 from gpusel_kernels.arrays import Array, to_host
 from gpusel_kernels.groups import Groups
@@ -113,9 +113,9 @@ class Prepared(Data):
             "scale": values.survey.scale,
             "normalize": values.target_sum and "log",
             "target_sum": values.target_sum,
-            "filled_values": int(values.missing[~values.dropped].sum()),
+            "filled_values": 0 if values.fills is None else int(values.missing[~values.dropped].sum()),
             "filled_with": None if values.fills is None else "mean" if values.fills.any() else "zero",
-            "dropped_genes": int(values.dropped.sum()),
+            "dropped_genes": int(np.count_nonzero(values.dropped)),
             **self.design.settings(),
         }
 
@@ -151,11 +151,15 @@ class Prepared(Data):
 
     def statistics(self, need: Need = Need.NOTHING, n_regions: int = 5) -> Statistics:
         """The statistics of all samples together, whatever their batches, under the design's contrast."""
+        return self.held((need, n_regions, "together"), lambda: self._collected(need, n_regions))
+
+    def _collected(self, need: Need, n_regions: int) -> Statistics:
+        """Each need's fields are kept apart, as other combinations of needs may ask for them again."""
         moments = self.values.moments
-        moments = replace(moments, stratum=replace(moments.stratum, reference=self.design.reference))
+        if self.design.reference is not None:
+            moments = replace(moments, stratum=replace(moments.stratum, reference=self.design.reference))
         keys = {flag: (flag, n_regions * (flag == Need.REGIONS)) for flag in need}
-        lacking = [flag for flag, key in keys.items() if key not in self._held]
-        if lacking:
+        if lacking := [flag for flag, key in keys.items() if key not in self._held]:
             (found,) = further(self.view, [moments], Need(sum(flag.value for flag in lacking)), n_regions)
             for flag in lacking:
                 self._held[keys[flag]] = {name: found[name] for name in _FIELDS[flag] if name in found}
@@ -203,7 +207,7 @@ class Prepared(Data):
 
     def detections(self) -> Positions:
         """For each gene, the number of samples in which it is not 0."""
-        return self.held("detections", lambda: to_host(self.values.moments.stats.nonzero.sum(axis=0)))
+        return self.held("detections", lambda: to_host(self.values.moments.stats.detected))
 
     def means(self) -> Floats:
         """Each gene's mean. For a gene that had gaps, it is the very value that filled them."""
@@ -221,8 +225,7 @@ class Prepared(Data):
             return None
 
         def guess() -> float:
-            zeros = 1 - float(self.detections().mean()) / self.groups.size
-            return likely_base(self.view, self.groups.rows, self.low, self.high, zeros)
+            return likely_base(self.view, self.groups.rows, self.low, self.high, self.detections)
 
         return self.how.log_base or self.held("base", guess)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from numbers import Real
 from typing import NoReturn
 
@@ -10,11 +9,11 @@ import numpy as np
 
 from gpusel.checks import one_of
 from gpusel.engine.job import GENES, SAMPLES, Job, Totals
-from gpusel.engine.steps import Fill, LogNormalize, Widen
+from gpusel.engine.steps import Fill, LogNormalize, Step
 from gpusel.engine.view import View
 from gpusel.errors import InputError, Name, Option, Part, X
 from gpusel.inputs.labels import Labels
-from gpusel.statistics.collecting import BOUNDS, LARGEST, Moments, Stratum, as_moments
+from gpusel.statistics.collecting import BOUNDS, LARGEST, Moments, Stratum, as_moments, over_classes
 from gpusel.statistics.jobs import MomentsJob, RangeJob, SampleTotalsJob
 from gpusel.statistics.scale import LARGEST_LOG, Samples, Scale, judge, looks_like_counts, require_one_scale
 from gpusel.statistics.subsets import Subset, reduce_each
@@ -131,24 +130,26 @@ def _surveyed(
     together = auto and samples is None and raw.shape[0] <= _FEW_SAMPLES
     raw, (found, *more), by_gene = _checked(raw, groups, jobs[: 1 + together], how.missing != "raise")
     samples = Samples.of(more[0]) if more else samples
-    low, high, means, nonzero, missing = (
-        by_gene[name] for name in ("low", "high", "means", "nonzero", "missing")
-    )
+    low, high, nonzero, missing = (by_gene[name] for name in ("low", "high", "detected", "missing"))
+    means = by_gene["origin"] + by_gene["total"] / groups.size
     if gaps := missing.any():  # The sums of a gene with gaps mean nothing, so its range stands in for them.
         low, high = np.where(low <= high, low, 0), np.where(low <= high, high, 0)
         means = np.where(missing > 0, (low + high) / 2, means)
         nonzero = np.where(missing > 0, groups.size - (low == 0), nonzero)
 
-    @cache
     def surveyed() -> Samples:
-        return samples or Samples.of(raw.reduce(SampleTotalsJob()))
+        nonlocal samples
+        samples = samples or Samples.of(raw.reduce(SampleTotalsJob()))
+        return samples
 
-    zeros = 1 - nonzero.mean() / groups.size
+    checks_samples = samples is not None
+
+    zeros = 1 - int(nonzero.sum()) / (groups.size * len(nonzero))
     scale = judge(low, high, means, zeros, bool(gaps), lambda: surveyed().total[groups.rows])
     if how.log_base is not None and scale != "abundances" and high.max() <= LARGEST_LOG:
         scale = "logarithms" if how.log_base else "linear"
     normalize = auto and scale == "abundances"
-    if auto and (samples or normalize or high.max() > LARGEST_LOG):
+    if auto and (checks_samples or normalize or high.max() > LARGEST_LOG):
         require_one_scale(surveyed(), groups.rows, raw.matrix)
     return raw, found, by_gene, Survey(scale, surveyed() if normalize else None)
 
@@ -181,18 +182,17 @@ def _checked(
     """Run jobs in one pass. The first finds the ranges, from which bad values are refused.
 
     It gives a view that the backend reads exactly, each job's totals, and on the host those of the first job
-    that have one value a gene. For moments these include the `means`, and `nonzero` over all classes.
+    that have one value a gene.
     """
     found = reduce_each(view, [Subset(None, job) for job in jobs])
-    own = {name: array for name, array in found[0].items() if array.ndim == 1}
     if "sums" in found[0]:
-        with view.backend.activate(), np.errstate(all="ignore"):  # Values that overflow are refused below.
-            own["means"] = own["origin"] + found[0]["sums"][0].sum(axis=0) / groups.size
-            own["nonzero"] = found[0]["nonzero"].sum(axis=0, dtype=np.int32)
+        with view.backend.activate():
+            found[0] = over_classes(found[0])
+    own = {name: array for name, array in found[0].items() if array.ndim == 1}
     by_gene = dict(zip(own, all_to_host(*own.values()), strict=True))
     huge, holed = (by_gene["low"] < -LARGEST) | (by_gene["high"] > LARGEST), by_gene["missing"] > 0
     if by_gene["flushed"].any():
-        return _checked(view.then(Widen()), groups, jobs, allow_nan)
+        return _checked(view.then(Step()), groups, jobs, allow_nan)
     if huge.any():
         advice = f"Values must be finite, and at most {LARGEST:g} in magnitude."
         _refuse(view, groups, huge, lambda values: np.abs(values) > LARGEST, advice)
@@ -220,7 +220,8 @@ def _fills(view: View, groups: Groups, by_gene: Totals, by_mean: bool) -> Floats
 def _sum_again(view: View, groups: Groups, found: Totals, genes: Positions) -> None:
     """Replace the totals of the genes that had gaps with those of their filled values."""
     again = view.take(genes).reduce(MomentsJob(groups))
-    found.pop("batch_sums", None)
+    for outdated in "batch_sums", "total", "detected":
+        found.pop(outdated, None)
     with view.backend.activate():
         columns = namespace(again["low"]).asarray(genes)
         for name in ("low", "high", "origin", "sums", "nonzero"):

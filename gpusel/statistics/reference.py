@@ -6,10 +6,11 @@ import numpy as np
 
 from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, Job, Output, Tile, Totals
+from gpusel.engine.sources.memory import part_of
 from gpusel.statistics.by_class import region_edges
 from gpusel.types import Floats, Positions
 from gpusel_kernels.arrays import Array, namespace, on_device, to_float64
-from gpusel_kernels.blocks import Sparse, densify, take_genes, values_of
+from gpusel_kernels.blocks import densify, take_samples
 from gpusel_kernels.threads import parallel, spans
 
 _HOST_PIECE = 2**18
@@ -40,14 +41,12 @@ class ReferenceCountJob(Job):
         return {"above": Output((sum(self.cuts) - len(self.cuts), len(self.low)), dtype=np.int32)}
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        xp, device = namespace(values_of(tile.block)), on_device(values_of(tile.block))
-        own = take_genes(tile.block.T, xp.asarray(self.rows)).T
+        xp, device = namespace(tile.values), on_device(tile.values)
+        own = take_samples(tile.block, self.rows)
         lows, highs = self.low[:, tile.window.columns], self.high[:, tile.window.columns]
 
         def count(span: slice) -> None:
-            piece = (
-                take_genes(own, xp.arange(span.start, span.stop)) if isinstance(own, Sparse) else own[:, span]
-            )
+            piece = part_of(own, GENES, span, backend)
             ordered = xp.ascontiguousarray(to_float64(densify(piece.T)))
             ordered.sort(axis=1)
             # Most classes lie within the reference's own range, and so share its edges.

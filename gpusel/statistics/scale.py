@@ -11,8 +11,8 @@ from gpusel.engine.job import SAMPLES, Job, Output, Tile, Totals
 from gpusel.engine.view import Matrix, View
 from gpusel.errors import InputError, Option
 from gpusel.types import Floats, Positions
-from gpusel_kernels.arrays import Array, all_to_host, namespace, to_float64, to_host
-from gpusel_kernels.blocks import densify, take_genes, values_of
+from gpusel_kernels.arrays import Array, all_to_host, to_float64, to_host
+from gpusel_kernels.blocks import densify, take_samples
 
 Scale: TypeAlias = Literal["abundances", "linear", "logarithms"]
 """Unlogged counts, TPM and the like, which "auto" normalises; other unlogged values; or logarithms."""
@@ -134,29 +134,16 @@ def require_one_scale(samples: Samples, rows: Positions, matrix: Matrix) -> None
     )
 
 
-@dataclass(frozen=True)
-class Unlog:
-    """A step that undoes `log(1 + x)` to some base."""
-
-    base: float
-
-    def __call__(self, tile: Tile) -> None:
-        values = values_of(tile.block)
-        values *= np.log(self.base)
-        namespace(values).expm1(values, out=values)
-
-    def take(self, genes: Array) -> "Unlog":
-        return self
-
-
-def likely_base(view: View, rows: Positions, low: Floats, high: Floats, zeros: float) -> float:
+def likely_base(
+    view: View, rows: Positions, low: Floats, high: Floats, detections: Callable[[], Positions]
+) -> float:
     """The base of logarithms that nobody has declared: e for single cells, as scanpy takes it, and else 2.
 
     Values that could be either are natural logarithms if undoing those gives the first samples one total.
     """
     if low.min() != 0 or high.max() > np.log1p(1e6):
         return 2.0
-    if zeros > 0.6:
+    if detections().mean() < 0.4 * len(rows):
         return float(np.e)
     totals = to_host(view.reduce(_UnloggedTotals(rows[:_FEW_ROWS], view.shape[1]))["totals"])
     totals = totals[totals > 0]
@@ -177,8 +164,8 @@ class _UnloggedTotals(Job):
         rows, xp = tile.window.rows, backend.xp
         own = slice(*np.searchsorted(self.rows, [rows.start, rows.stop]).tolist())
         if own.start < own.stop:
-            values = densify(take_genes(tile.block.T, xp.asarray(self.rows[own] - rows.start)))
-            out["totals"][own] += xp.expm1(to_float64(values)).sum(axis=0)
+            values = densify(take_samples(tile.block, self.rows[own] - rows.start))
+            out["totals"][own] += xp.expm1(to_float64(values)).sum(axis=1)
             out["seen"] += values.size
 
     def settled(self, totals: Totals) -> bool:

@@ -8,14 +8,14 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from gpusel.checks import unexpected_keywords
+from gpusel.checks import is_anndata, is_frame, unexpected_keywords
 from gpusel.engine.backends import BackendName, Devices, Resources
 from gpusel.engine.view import View, open_view
 from gpusel.errors import InputError, Name, X, Y
 from gpusel.files.dataset import Dataset
 from gpusel.inputs.design import Design, named_columns
 from gpusel.inputs.labels import as_labels
-from gpusel.inputs.matrix import Data, as_data, is_a
+from gpusel.inputs.matrix import Data, as_data
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.preparing import Preparation, fit_values
 from gpusel.statistics.scale import looks_like_counts
@@ -99,12 +99,12 @@ class Study:
         """
         unexpected_keywords(options, DataOptions.__annotations__)
         how, resources, which = (_grouped(kind, options) for kind in (Preparation, Resources, _Matrix))
-        if is_a(X, "anndata", "AnnData") and "log1p" in X.uns and how.log_base is None:
+        if is_anndata(X) and "log1p" in X.uns and how.log_base is None:
             how = replace(how, log_base=float(X.uns["log1p"].get("base") or np.e))
         elif isinstance(X, Dataset) and how.log_base is None:
             how = replace(how, log_base=X.log_base)
         named = [name for name in (batch, *also) if isinstance(name, str)]
-        if is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame"):
+        if is_frame(X):
             named += [name for name in named_columns(covariates) if name in X.columns]
         reopen = partial(as_data, X, y, which.layer, which.use_raw, which.gene_symbols, named)
         data = reopen()
@@ -251,7 +251,7 @@ def prepare(
     if isinstance(X, Prepared):
         kept = (old if new is None else new for new, old in zip(terms, X.terms, strict=True))
         return replace(prepared, terms=(next(kept), next(kept)))
-    if is_a(X, "anndata", "AnnData"):
+    if is_anndata(X):
         prepared = replace(prepared, anndata=(X, options.get("layer"), options.get("use_raw", False)))
     copied = prepared.backend.xp is not np and study.data.matrix.source.home is None
     check = _Unchanged(study.reopen, quick=copied)

@@ -10,8 +10,8 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals, Window
 from gpusel.engine.view import View
 from gpusel.types import Positions
-from gpusel_kernels.arrays import namespace, on_device
-from gpusel_kernels.blocks import Block, Sparse, by_sample, take_genes, values_of
+from gpusel_kernels.arrays import on_device
+from gpusel_kernels.blocks import Sparse, by_sample, take_samples
 from gpusel_kernels.threads import parallel, spans
 
 _PIECE = 2**23
@@ -68,7 +68,7 @@ class _Subsets(Job):
         partial = any(subset.rows is not None for subset in self.subsets)
         block = by_sample(tile.block) if partial else tile.block
         # Many small subsets each get a thread of their own, and a few large ones share all threads in turn.
-        apart = len(self.subsets) >= 4 * backend.threads and not on_device(values_of(block))
+        apart = len(self.subsets) >= 4 * backend.threads and not on_device(tile.values)
         each = replace(backend, threads=1) if apart else backend
 
         def run(nth: int) -> None:
@@ -80,7 +80,7 @@ class _Subsets(Job):
             height = len(rows) if job.whole == GENES else _PIECE * block.shape[0] // max(block.size, 1)
             for piece in spans(span.stop - span.start, height):
                 part = slice(span.start + piece.start, span.start + piece.stop)
-                taken = _take_rows(block, rows[part] - tile.window.rows.start)
+                taken = take_samples(block, rows[part] - tile.window.rows.start)
                 if job.whole == GENES and isinstance(taken, Sparse):
                     taken = each.kernels.cut(taken, 0, taken.line_length, each.threads)
                 job.add(Tile(taken, tile.window.along(SAMPLES, part)), own, each)
@@ -94,14 +94,3 @@ class _Subsets(Job):
             found = subset.job.aligned(self.own(totals, nth), inner, self.own(merged, nth))
             result |= {f"{nth}/{name}": values for name, values in found.items()}
         return result
-
-
-def _take_rows(block: Block, rows: Positions) -> Block:
-    """Rows that follow one another are not copied."""
-    first, last = int(rows[0]), int(rows[-1]) + 1
-    if last - first == len(rows):
-        return block.lines(first, last) if isinstance(block, Sparse) else block[first:last]
-    if isinstance(block, Sparse) and not on_device(block.data):  # SciPy copies whole rows, without the GIL.
-        taken = block.as_matrix()[rows]
-        return block.holding(taken.data, taken.indices, taken.indptr)
-    return take_genes(block.T, namespace(values_of(block)).asarray(rows)).T

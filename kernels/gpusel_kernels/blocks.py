@@ -1,6 +1,6 @@
 """A block is a samples x genes piece of the matrix: a 2-D array or a `Sparse`, on the host or a device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, TypeAlias, TypeVar, cast
@@ -124,6 +124,47 @@ def take_genes(block: Block, genes: Array) -> Block:
     indices = position[block.indices[entries]] - 1
     indptr = xp.searchsorted(entries, block.indptr.astype(entries.dtype))
     return block.holding(block.data[entries], indices, indptr, len(genes))
+
+
+def take_samples(block: Block, rows: Array) -> Block:
+    """Some rows, which are on the host and in rising order. Rows that follow one another are not copied."""
+    first, last = int(rows[0]), int(rows[-1]) + 1
+    if isinstance(block, Sparse) and block.by_gene:
+        return take_genes(block.T, namespace(block.data).asarray(rows)).T
+    if last - first == len(rows):
+        return lines_of(block, 0, slice(first, last))
+    if isinstance(block, Sparse) and not on_device(block.data):  # SciPy copies whole rows, without the GIL.
+        from scipy.sparse import csr_array
+
+        # It would convert every index of the block, unless `indptr` has their type.
+        indptr = block.indptr.astype(
+            np.result_type(block.indices, np.min_scalar_type(-block.size - 1)), copy=False
+        )
+        taken = csr_array((block.data, block.indices, indptr), block.shape)[rows]
+        return block.holding(taken.data, taken.indices, taken.indptr)
+    return take_genes(block.T, namespace(values_of(block)).asarray(rows)).T
+
+
+def lines_of(block: Block, axis: int, span: slice) -> Block:
+    """A view of some samples (`axis` 0) or genes (1). In a sparse block they must be its lines."""
+    if isinstance(block, Sparse):
+        return block.lines(span.start, span.stop)
+    return block[:, span] if axis else block[span]
+
+
+def joined(blocks: Sequence[Any], axis: int) -> Block:
+    """One block from neighbours along the samples (`axis` 0) or the genes (1). A single one is not copied."""
+    first, xp = blocks[0], namespace(values_of(blocks[0]))
+    if len(blocks) == 1:
+        return first
+    if not isinstance(first, Sparse):
+        return xp.concatenate([block.T for block in blocks]).T if axis else xp.concatenate(blocks)
+    starts = np.cumsum([0, *(block.size for block in blocks)]).tolist()
+    kind = np.int32 if starts[-1] < 2**31 else np.int64
+    ends = [block.indptr[1:].astype(kind) + start for block, start in zip(blocks, starts, strict=False)]
+    data = xp.concatenate([block.data for block in blocks])
+    indices = xp.concatenate([block.indices for block in blocks])
+    return first.holding(data, indices, xp.concatenate([xp.zeros(1, dtype=kind), *ends]))
 
 
 def by_sample(block: Block) -> Block:

@@ -64,6 +64,10 @@ class Groups:
         narrow = self.codes.astype(np.min_scalar_type(-self.n_classes))  # NumPy sorts narrow keys fastest.
         return np.argsort(narrow, kind="stable")[len(self.codes) - self.size :]
 
+    def members(self, code: int) -> Array:
+        """The samples of one class, in rising order."""
+        return self.order[self.starts[code] : self.starts[code + 1]]
+
     def chunks(self, size: int) -> tuple[Array, Array]:
         """Cut `order` into runs of one class and at most `size` samples: their bounds, and their classes."""
         counts = -(-self.sizes // size)

@@ -6,8 +6,11 @@ side, so a matrix can arrive in any number of blocks. `Groups`, `scale` and `edg
 
 A kernel that is given a `scale`, which is float64 (samples,), reads `log1p(x * scale[sample])` in place of
 each value x. It does so in float64, and makes no copy of the block. On the host the logarithm is NumPy's.
-A backend that computes those values faster than array code may offer them to other jobs as well, through
-`log_normalize(block, scale, threads)`, which returns a float64 block.
+
+A backend that is faster than array code at these two steps may also offer them. Each gives a float64 copy.
+
+- `log_normalize(block, scale, threads)`: the block as a kernel with that `scale` reads it.
+- `unlog(values, factor, threads)`: `expm1(values * factor)`. A result over 1e300 may be any value that large.
 """
 
 from collections.abc import Callable
@@ -116,9 +119,6 @@ class Kernels(Protocol):
         the pairs of samples in which class a has the greater value, less those in which b has, times the
         batch's weight and summed over the batches.
         """
-
-    def unlog(self, values: Array, factor: float, threads: int) -> Array:
-        """A float64 copy of `expm1(values * factor)`. A result over 1e300 may be given as any value that large."""
 
     def over_regions(
         self, term: RegionTerm, above: Array, sizes: Array, weights: Array, threads: int

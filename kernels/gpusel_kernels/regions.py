@@ -1,7 +1,9 @@
 """A sum over the regions of each gene's range, for the `numpy` and `cuda` backends."""
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import pairwise
+from operator import iadd
 
 import numpy as np
 
@@ -28,15 +30,16 @@ def region_counts(above: Array, sizes: Array) -> Iterator[Array]:
 
 def over_regions(term: RegionTerm, above: Array, sizes: Array, weights: Array, threads: int) -> Array:
     xp, (_, n_classes, n_genes) = namespace(above), above.shape
-    total = xp.zeros((n_classes, n_genes))
+    total = xp.empty((n_classes, n_genes))
+
+    def terms(own: Array) -> Array:
+        own *= weights
+        everyone = own.sum(axis=1, keepdims=True)
+        found = term(own, own * (n_classes / xp.where(everyone == 0, np.inf, everyone)), n_classes)
+        return found[0] if len(found) == 1 else found.sum(axis=0)
 
     def run(genes: slice) -> None:
-        for own in region_counts(above[..., genes], sizes):
-            own *= weights
-            everyone = own.sum(axis=1, keepdims=True)
-            terms = term(own, own * (n_classes / xp.where(everyone == 0, np.inf, everyone)), n_classes)
-            part = total[:, genes]
-            part += terms[0] if len(terms) == 1 else terms.sum(axis=0)
+        total[:, genes] = reduce(iadd, map(terms, region_counts(above[..., genes], sizes)))
 
     over_genes(run, total, threads, len(above) // 4 if on_device(above) else 1)
     return total

@@ -28,6 +28,8 @@ if hasattr(os, "register_at_fork"):
 def parallel(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
     """`map` on up to `threads` threads. The caller is one of them, so nested calls cannot deadlock."""
     waiting = deque(enumerate(items))
+    if min(threads, len(waiting)) < 2:
+        return [function(item) for _, item in waiting]
     results: dict[int, Result] = {}
 
     def work() -> None:

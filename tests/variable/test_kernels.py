@@ -1,15 +1,21 @@
-"""`unlog` against NumPy."""
+"""Undoing logarithms, against NumPy."""
 
 import numpy as np
 import pytest
 
 from gpusel.engine.backends import Backend
+from gpusel.engine.job import Tile, Window
+from gpusel.engine.steps import Unlog, apply
 from gpusel_kernels.arrays import to_host
 
 
 def unlog(values, factor, backend):
-    backend = Backend(backend, 2)
-    return to_host(backend.kernels.unlog(backend.xp.asarray(values), factor, 2))
+    backend, step = Backend(backend, 2), Unlog(np.exp(factor))
+    block = backend.xp.asarray(np.atleast_2d(values))
+    tile = Tile(block, Window.whole(block.shape))
+    changed = step.by_kernel(tile, backend)
+    with np.errstate(over="ignore"):
+        return to_host(apply([step], tile, 2).block if changed is None else changed).reshape(values.shape)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])

@@ -99,14 +99,15 @@ class Source(ABC):
     def reduce(self, task: Task) -> Partial:
         """Run a task. Where a GPU runs out of memory, start again with blocks of half the size."""
         while True:
-            backend = replace(task.backend, memory_limit=self._learnt_limit or task.backend.memory_limit)
+            if self._learnt_limit:
+                task = replace(task, backend=replace(task.backend, memory_limit=self._learnt_limit))
             try:
-                return self.run(replace(task, backend=backend))
+                return self.run(task)
             except MemoryError as error:  # CuPy's sort raises a plain one.
-                if not backend.devices or isinstance(error, TooLargeError):
+                if not task.backend.devices or isinstance(error, TooLargeError):
                     raise
             self.release()  # Only now has the traceback let go of its arrays.
-            if (limit := backend.room() // 2) < _LEAST_BLOCK:
+            if (limit := task.backend.room() // 2) < _LEAST_BLOCK:
                 size = format_size(task.job.output_bytes(task.seen(Window.whole(self.shape))))
                 raise TooLargeError(
                     f"The GPU ran out of memory even for the smallest block; results take {size}."
@@ -167,7 +168,7 @@ class LocalSource(Source):
         axis = self.major if task.job.whole is None else task.job.whole
         each = task.scratch(self.shape[1], self.sparse) + self.read_bytes(axis)
         wanted = int(each * self.stored)
-        if not task.backend.on_gpu and task.job.whole is None:
+        if wanted > self.ample_bytes and not task.backend.on_gpu and task.job.whole is None:
             # Each tile of samples visits all the totals, so it should be several times their size.
             visited = task.job.output_bytes(task.seen(window)) * (axis == SAMPLES)
             wanted = min(wanted, max(self.ample_bytes, 4 * visited))

@@ -13,7 +13,16 @@ from gpusel.engine.sources.base import LocalSource, kernel_type
 from gpusel.engine.task import Task
 from gpusel.errors import InputError
 from gpusel_kernels.arrays import Array, device_of, namespace, on_device, to_host
-from gpusel_kernels.blocks import Block, SomeBlock, Sparse, map_arrays, stored_by_gene, values_of, with_values
+from gpusel_kernels.blocks import (
+    Block,
+    SomeBlock,
+    Sparse,
+    lines_of,
+    map_arrays,
+    stored_by_gene,
+    values_of,
+    with_values,
+)
 
 
 def _is_ready(values: Array) -> bool:
@@ -103,6 +112,13 @@ def cut(block: Sparse, across: slice, backend: Backend) -> Sparse:
     return backend.able_to_read(block.data).kernels.cut(block, across.start, across.stop, backend.threads)
 
 
+def part_of(block: Block, axis: int, span: slice, backend: Backend) -> Block:
+    """Some samples or genes of a block. Only a cut across the lines of a sparse block is a copy."""
+    if not isinstance(block, Sparse) or axis == block.by_gene:
+        return lines_of(block, axis, span)
+    return block if span.stop - span.start == block.line_length else cut(block, span, backend)
+
+
 def oriented(block: Sparse, task: Task) -> Sparse:
     """On the host, a job that wants whole genes (or samples) gets them as lines."""
     if task.job.whole in (None, block.by_gene) or task.backend.on_gpu:
@@ -142,12 +158,3 @@ def canonical(block: Sparse, backend: Backend, boolean: bool = False) -> Sparse:
     ordered = csr_matrix(parts, shape=(block.n_lines, block.line_length), copy=True)
     ordered.sum_duplicates()
     return block.holding(ordered.data.view(data.dtype), ordered.indices, ordered.indptr)
-
-
-def to_scipy(block: Sparse) -> Any:
-    """A block on the host as a SciPy matrix that shares its values."""
-    from scipy.sparse import csc_matrix, csr_matrix
-
-    return (csc_matrix if block.by_gene else csr_matrix)(
-        (block.data, block.indices, block.indptr), block.shape
-    )

@@ -149,7 +149,7 @@ def _across_batches(prepared: Prepared, formulas: dict[str, Formula], n_regions:
     for codes, stats in prepared.by_batch(_needs(formulas), n_regions):
         inside, outside = to_host(stats.sizes), to_host(stats.contrast.other(stats.sizes))
         weights = inside * outside / (inside + outside)
-        differences.add(codes, sub(*stats.sides(stats.sums)), weights)
+        differences.add(codes, sub(*stats.sides(stats.sums, stats.total)), weights)
         for name, tables in apply_formulas(stats, formulas, prepared.backend).items():
             if name not in means:
                 means[name] = [_Mean(like, formulas[name].test) for _ in tables]

@@ -1,8 +1,8 @@
 """From ranked lists to k genes. Only a shortlist for each list is sorted, and only that leaves the device."""
 
 from collections import Counter, deque
-from collections.abc import Iterator
-from itertools import pairwise
+from itertools import cycle, filterfalse, pairwise
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,12 +11,12 @@ from gpusel.methods.request import GENES_PER_CLASS, Pool, Request
 from gpusel.statistics.by_class import NEGLIGIBLE
 from gpusel.statistics.evidence import Evidence
 from gpusel.types import Mask
-from gpusel_kernels.arrays import Array, namespace, to_host
+from gpusel_kernels.arrays import Array, all_to_host, namespace, to_host
 
 _PEAKS = 256
 
-Turn = tuple[int, int]
-"""One list: which of the tables that take part it is in, and the code of its class."""
+Side: TypeAlias = tuple[Array, int]
+"""A table of shape (classes, genes), and the sign that makes its rows ranked lists."""
 
 
 def rounded(scores: Array) -> Array:
@@ -46,45 +46,35 @@ class RankedLists(Ranking):
         xp, toward, n_classes = namespace(self.values), request.toward, len(self.values)
         k = pool.count(request.k, GENES_PER_CLASS * n_classes)
         sides = self._sides[:1] if toward > 0 else self._sides[-1:] if toward < 0 else self._sides
-        codes = [code for code in range(n_classes) if code != self.evidence.stats.contrast.reference]
-        turns = deque((side, code) for side in range(len(sides)) for code in codes)
-        picked = dict(
-            zip(pool.forced.tolist(), self._best_lists(sides, list(turns), pool.forced), strict=True)
-        )
+        # The lists are numbered side by side, and within a side by class.
+        reference = self.evidence.stats.contrast.reference
+        turns = deque(turn for turn in range(len(sides) * n_classes) if turn % n_classes != reference)
+        picked = dict(zip(pool.forced.tolist(), _best_lists(sides, list(turns), pool.forced), strict=True))
         owed = Counter(picked.values())  # A list sits out one turn for each included gene that stands for it.
         waiting, favoured = pool.free & self._varying, None
         if pool.passing is not None:
             favoured = xp.asarray(pool.passing)
         elif toward:
             favoured = toward * self.evidence.gaps(xp.arange(n_classes)[:, None], xp.arange(len(waiting))) > 0
-        wanted = min(k, len(picked) + int(waiting.sum()))
+        wanted = min(k, len(picked) + int(np.count_nonzero(waiting)))
         depth = 4 * -(-wanted // len(turns)) + 12
         while len(picked) < wanted and turns:
             # A shortlist runs out if other lists took all its genes. Then all are drawn again from what is left.
             depth, before = min(depth, wanted - len(picked)), len(picked)
             strict = pool.passing is not None
-            queues = [self._shortlists(*side, waiting, favoured, strict, depth) for side in sides]
+            queues = [q for side in sides for q in self._shortlists(*side, waiting, favoured, strict, depth)]
             _take_turns(turns, queues, depth, owed, picked, wanted)
             waiting[list(picked)] = False
             if len(picked) - before < 8 * depth:  # The lists are much alike, so they need to be longer.
                 depth *= 4
-        for gene in np.flatnonzero(pool.free & ~self._varying)[: k - len(picked)].tolist():
-            picked[gene] = turns[0]
-            turns.rotate(-1)
-        genes, lists = np.array(list(picked), dtype=np.int64), np.array(list(picked.values()), dtype=np.int64)
-        which, classes = lists.reshape(-1, 2).T
+        if len(picked) < k:
+            constant = np.flatnonzero(pool.free & ~self._varying)[: k - len(picked)]
+            picked |= zip(constant.tolist(), cycle(turns))
+        genes = np.fromiter(picked, np.int64)
+        which, classes = np.divmod(np.fromiter(picked.values(), np.int64), n_classes)
         at = xp.asarray(classes), xp.asarray(genes)
-        scores = to_host(xp.stack([sign * table[at] for table, sign in sides]))
-        return Picks(genes, scores[which, np.arange(len(genes))] + 0.0, classes)
-
-    @staticmethod
-    def _best_lists(sides: list[tuple[Array, int]], turns: list[Turn], genes: Array) -> list[Turn]:
-        """For each of these genes, the list in which it scores highest."""
-        if not len(genes):
-            return []
-        xp = namespace(sides[0][0])
-        scores = to_host(xp.stack([sign * table[:, xp.asarray(genes)] for table, sign in sides]))
-        return [turns[best] for best in rounded(scores[tuple(np.transpose(turns))]).argmax(axis=0)]
+        scores = all_to_host(*(sign * table[at] for table, sign in sides))
+        return Picks(genes, np.where(which, scores[-1], scores[0]) + 0.0, classes)
 
     def _shortlists(
         self, table: Array, sign: int, waiting: Mask, favoured: Array | None, strict: bool, depth: int
@@ -94,34 +84,35 @@ class RankedLists(Ranking):
         The genes that `favoured` (classes, genes) marks come first or, if `strict`, are the only ones.
         """
         xp = namespace(table)
-        columns = xp.asarray(np.flatnonzero(waiting))
-        everyone = len(columns) == len(waiting)
-        scores = table if everyone else table.take(columns, axis=1)
+        columns = None if waiting.all() else xp.asarray(np.flatnonzero(waiting))
+        scores = table if columns is None else table.take(columns, axis=1)
         leading = scores = scores if sign > 0 else -scores
         if favoured is not None:
-            favoured = favoured if everyone else favoured.take(columns, axis=1)
+            favoured = favoured if columns is None else favoured.take(columns, axis=1)
             leading = xp.where(favoured, scores, -np.inf)
         near_top = leading >= _floor(leading, depth)[:, None]
         if (reference := self.evidence.stats.contrast.reference) is not None:
             near_top[reference] = False
         found = xp.flatnonzero(near_top & favoured if strict and favoured is not None else near_top)
-        codes, places = found // len(columns), found % len(columns)
-        genes = columns[places]
+        codes, places = found // scores.shape[1], found % scores.shape[1]
+        genes = places if columns is None else columns[places]
         fields = [codes, genes, scores[codes, places], self.evidence.gaps(codes, genes)]
-        fields += [] if favoured is None else [favoured[codes, places]]
-        codes, genes, score, gap, *first = to_host(xp.stack([field.astype(np.float64) for field in fields]))
+        fields += [] if favoured is None else [~favoured[codes, places]]
+        codes, genes, score, gap, *last = all_to_host(*fields)
         with np.errstate(over="ignore"):
-            keys = (
-                -np.abs(gap).astype(np.float32),
-                -rounded(score),
-                *(-f for f in first),
-                codes.astype(np.uint16),
-            )
-        ranked = genes[np.lexsort(keys)].astype(
-            np.int64
-        )  # The sort is stable, so the lower column wins a tie.
+            keys = -np.abs(gap).astype(np.float32), -rounded(score), *last, codes.astype(np.uint16)
+        ranked = genes[np.lexsort(keys)]  # The sort is stable, so the lower column wins a tie.
         bounds = np.searchsorted(codes, np.arange(len(scores) + 1)).tolist()
         return [ranked[start : min(start + depth, stop)].tolist() for start, stop in pairwise(bounds)]
+
+
+def _best_lists(sides: list[Side], turns: list[int], genes: Array) -> list[int]:
+    """For each of these genes, the list in which it scores highest."""
+    if not len(genes):
+        return []
+    xp = namespace(sides[0][0])
+    scores = to_host(xp.concatenate([sign * table[:, xp.asarray(genes)] for table, sign in sides]))
+    return [turns[best] for best in rounded(scores[turns]).argmax(axis=0)]
 
 
 def _floor(scores: Array, depth: int) -> Array:
@@ -137,21 +128,25 @@ def _floor(scores: Array, depth: int) -> Array:
 
 
 def _take_turns(
-    turns: deque[Turn], queues: list[list[list[int]]], depth: int, owed: Counter[Turn],
-    picked: dict[int, Turn], wanted: int,
-) -> None:  # fmt: skip
+    turns: deque[int],
+    queues: list[list[int]],
+    depth: int,
+    owed: Counter[int],
+    picked: dict[int, int],
+    wanted: int,
+) -> None:
     """Extend `picked` until it has enough, or the list whose turn it is needs a longer shortlist.
 
     A shortlist under `depth` was the whole list. When that runs out, the list leaves `turns`.
     """
-    remaining: dict[Turn, Iterator[int]] = {(side, code): iter(queues[side][code]) for side, code in turns}
+    remaining = [filterfalse(picked.__contains__, queue) for queue in queues]
     while len(picked) < wanted and turns:
         turn = turns[0]
-        if owed[turn]:
+        if owed.get(turn):
             owed[turn] -= 1
-        elif (gene := next((gene for gene in remaining[turn] if gene not in picked), None)) is not None:
+        elif (gene := next(remaining[turn], None)) is not None:
             picked[gene] = turn
-        elif len(queues[turn[0]][turn[1]]) < depth:
+        elif len(queues[turn]) < depth:
             turns.popleft()
             continue
         else:

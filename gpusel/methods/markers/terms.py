@@ -97,20 +97,16 @@ class Terms:
         return None if self.xp is np and self.scale.all() else self.scale > 0
 
     @lazy
-    def _sums(self) -> Array:
-        return self._contrast.both(self.stats.sums)
-
-    @lazy
     def total(self) -> Array:
         """The sum of v over both sides."""
-        return self._sums * self.scale
+        return self._contrast.both(self.stats.sums, self.stats.total) * self.scale
 
     @lazy
     def means(self) -> Sides:
         """The means of v."""
         inside = self.stats.sums / self.sizes[0]
         inside *= self.scale
-        return inside, self._contrast.other(self.stats.sums, self._sums) / self.sizes[1] * self.scale
+        return inside, self._contrast.other(self.stats.sums, self.stats.total) / self.sizes[1] * self.scale
 
     @lazy
     def difference(self) -> Array:
@@ -129,10 +125,8 @@ class Terms:
     @lazy
     def variances(self) -> Sides:
         """The population variances of u."""
-        squares, factor = (
-            (self.stats.squares, self._contrast.other(self.stats.squares, self._squares)),
-            self.scale**2,
-        )
+        squares = self.stats.squares, self._contrast.other(self.stats.squares, self._squares)
+        factor = self.scale**2
         inside, outside = (
             self.xp.maximum(square * factor / size - mean * mean, 0)
             for square, size, mean in zip(squares, self.sizes, self.means, strict=True)

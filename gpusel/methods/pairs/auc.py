@@ -6,6 +6,7 @@ import numpy as np
 
 from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, Job, Output, Tile, Totals
+from gpusel.engine.sources.memory import part_of
 from gpusel.engine.view import View
 from gpusel.inputs.design import Design
 from gpusel.methods.pairs.summaries import SUMMARIES, Summariser, batch_shares, over_tiles
@@ -13,7 +14,6 @@ from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.ranks import RankJob, for_ranks
 from gpusel.types import Floats, Positions
 from gpusel_kernels.arrays import Array, to_host
-from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.groups import Groups
 
 
@@ -57,20 +57,11 @@ class _AucJob(Job):
         summarise = Summariser(shares.sum(axis=0) > 0, xp)
 
         def run(genes: slice) -> None:
-            margins = backend.kernels.pair_margins(_genes_of(tile.block, genes, backend), self.cells, weights)
+            block = part_of(tile.block, GENES, genes, backend)
+            margins = backend.kernels.pair_margins(block, self.cells, weights)
             out["summaries"][..., genes] = xp.clip(summarise(margins) + 0.5, 0, 1)
 
         # On the host the values are copied out for sorting, so they count too, though at a discount: a dense
         # block is read slowly unless several genes are taken at once.
         values = min(tile.block.size // (16 * n_genes), 2**12) if xp is np else 0
         over_tiles(run, n_genes, max(weights.size // 2, values, 1), backend)
-
-
-def _genes_of(block: Block, genes: slice, backend: Backend) -> Block:
-    if genes.stop - genes.start == block.shape[1]:
-        return block
-    if not isinstance(block, Sparse):
-        return block[:, genes]
-    if block.by_gene:
-        return block.lines(genes.start, genes.stop)
-    return backend.kernels.cut(block, genes.start, genes.stop, backend.threads)

@@ -9,13 +9,14 @@ import numpy as np
 
 from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals
-from gpusel.engine.sources.memory import cut
-from gpusel.engine.steps import Rescale, apply
+from gpusel.engine.sources.memory import part_of
+from gpusel.engine.steps import Rescale, Step, apply
 from gpusel.engine.view import View
 from gpusel.methods.pca.algebra import Operand
 from gpusel.statistics.prepared import Prepared
-from gpusel_kernels.arrays import Array, namespace, to_host
-from gpusel_kernels.blocks import Block, Sparse, densify, values_of
+from gpusel.types import Floats
+from gpusel_kernels.arrays import Array, to_host
+from gpusel_kernels.blocks import densify
 from gpusel_kernels.threads import shares
 
 _HOST_PIECE = 2**20
@@ -29,23 +30,19 @@ _BLAS_LINES = 4096
 
 
 @dataclass(frozen=True)
-class Scaling:
-    """`(x - shift - offset) * scale` by gene. A mean in two parts loses no digits if it is large."""
+class Scaling(Step):
+    """`(x - shift - offset) * scale` by gene, for dense pieces. A mean in two parts loses no digits if it is large."""
 
-    shift: Array
-    offset: Array
-    scale: Array
+    shift: Floats
+    offset: Floats
+    scale: Floats
+    by_gene = ("shift", "offset", "scale")
 
     def __call__(self, tile: Tile) -> None:
-        values = values_of(tile.block)
-        part = self.take(tile.window.columns)
-        shift, offset, scale = (namespace(values).asarray(a) for a in (part.shift, part.offset, part.scale))
-        values -= shift
-        values -= offset
-        values *= scale
-
-    def take(self, genes: Array | slice) -> "Scaling":
-        return Scaling(self.shift[genes], self.offset[genes], self.scale[genes])
+        values = tile.values
+        values -= tile.spread(self.shift, GENES)
+        values -= tile.spread(self.offset, GENES)
+        values *= tile.spread(self.scale, GENES)
 
     def pieces(self, tile: Tile, axis: int, backend: Backend) -> Iterator[Tile]:
         """A tile, cut along an axis into dense and scaled float64 pieces."""
@@ -56,15 +53,8 @@ class Scaling:
         start = tile.window[axis].start
         for span in shares(count, -(-count // lines)):
             window = tile.window.along(axis, slice(start + span.start, start + span.stop))
-            yield apply([self], Tile(_dense(tile.block, axis, span, backend), window), backend.threads)
-
-
-def _dense(block: Block, axis: int, span: slice, backend: Backend) -> Array:
-    if not isinstance(block, Sparse):
-        return block[:, span] if axis == GENES else block[span]
-    if axis == block.by_gene:
-        return densify(block.lines(span.start, span.stop))
-    return densify(block if span.stop - span.start == block.line_length else cut(block, span, backend))
+            piece = densify(part_of(tile.block, axis, span, backend))
+            yield apply([self], Tile(piece, window), backend.threads)
 
 
 @dataclass(frozen=True)
@@ -110,12 +100,9 @@ class Moments:
     @classmethod
     def of(cls, prepared: Prepared) -> "Moments":
         stats = prepared.statistics()
-        shift, view, boost = (
-            to_host(stats.shift),
-            prepared.view,
-            np.ones(1) if stats.boost is None else to_host(stats.boost),
-        )
+        shift, view, boost = to_host(stats.shift), prepared.view, np.ones(1)
         if stats.boost is not None:
+            boost = to_host(stats.boost)
             view, stats = view.then(Rescale(boost)), stats.boosted()
         sums, squares = to_host(stats.sums)[0], to_host(stats.squares)[0]
         offset = sums / stats.n
@@ -138,7 +125,7 @@ class _Gram(Job):
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
         for piece in self.scaling.pieces(tile, self.whole, backend):
-            block = values_of(piece.block)
+            block = piece.values
             # NumPy sees that the two factors share their memory, and computes only one triangle.
             out["gram"] += block @ block.T if self.whole == GENES else block.T @ block
 

@@ -14,7 +14,7 @@ from gpusel.methods.pca.algebra import Operand
 from gpusel.methods.pca.columns import Columns, Scaling
 from gpusel.methods.pca.lanczos import NeedsFloat64, Operator
 from gpusel_kernels.arrays import Array, namespace
-from gpusel_kernels.blocks import Sparse, values_of
+from gpusel_kernels.blocks import Sparse
 from gpusel_kernels.protocol import PRODUCT_COLUMNS
 from gpusel_kernels.threads import spans
 
@@ -79,8 +79,7 @@ class _LowerGram(Job):
         from cupy.cublas import syrk
 
         for piece in self.scaling.pieces(tile, SAMPLES, backend):
-            block = values_of(piece.block)
-            syrk("T", block.astype(np.float32, order="C"), out["gram"], beta=1.0, lower=True)
+            syrk("T", piece.values.astype(np.float32, order="C"), out["gram"], beta=1.0, lower=True)
 
 
 def _dense_product(columns: Columns, vectors: Array) -> Array:

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpusel.engine.backends import Backend
-from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals, Window
+from gpusel.engine.job import GENES, SAMPLES, Tile
+from gpusel.engine.steps import Unlog
 from gpusel.engine.view import View
 from gpusel.errors import InputError, X
 from gpusel.statistics.jobs import MomentsJob
 from gpusel.statistics.scale import LARGEST_LOG
 from gpusel.types import Floats, Mask, Names, Positions
 from gpusel_kernels.arrays import Array, namespace, to_host
-from gpusel_kernels.blocks import Sparse, spread, values_of, with_values
+from gpusel_kernels.blocks import Sparse, spread
 from gpusel_kernels.groups import Groups
 
 
@@ -34,10 +34,8 @@ class BatchMoments:
     """Whether all values are whole numbers, judged by their sums, the sums of their squares and their extremes."""
 
     @classmethod
-    def of(cls, view: View, batches: Groups, undo_base: float | None = None) -> "BatchMoments":
-        """One pass over a view. With `undo_base`, its values are taken as `log(1 + x)`, and these are of x."""
-        job = MomentsJob(batches)
-        found = view.reduce(job if undo_base is None else _Unlogged(job, np.log(undo_base)))
+    def of(cls, view: View, batches: Groups) -> "BatchMoments":
+        found = view.reduce(MomentsJob(batches))
         low, high, missing, origin, (sums, squares), nonzero = (
             to_host(found[name]) for name in ("low", "high", "missing", "origin", "sums", "nonzero")
         )
@@ -67,29 +65,9 @@ class BatchMoments:
         return {"means": means, "variances": deviations.sum(axis=0) / (n_samples - 1)}
 
 
-@dataclass
-class _Unlogged(Job):
-    """A job that sees `expm1(x * factor)` in place of each value x."""
-
-    job: Job
-    factor: float
-    label = "Summing the unlogged values"
-    scratch = 8
-
-    def outputs(self) -> dict[str, Output]:
-        return self.job.outputs()
-
-    def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
-        values = backend.kernels.unlog(values_of(tile.block), self.factor, backend.threads)
-        self.job.add(Tile(with_values(tile.block, values), tile.window), out, backend)
-
-    def aligned(self, totals: Totals, window: Window, merged: Totals) -> Totals:
-        return self.job.aligned(totals, window, merged)
-
-
 def unlogged_moments(view: View, batches: Groups, base: float | None) -> BatchMoments:
     """The moments of the values after `log(1 + x)` is undone. The base is e unless it is given."""
-    moments = BatchMoments.of(view, batches, base or np.e)
+    moments = BatchMoments.of(view.then(Unlog(base or np.e)), batches)
     if (moments.high > np.exp(LARGEST_LOG)).any():
         raise InputError(
             "seurat needs logarithms, but ", X, " has values that are far too large for them. "
@@ -108,9 +86,9 @@ def require_two_samples(batches: Groups, names: Names | None) -> None:
 def by_batch(tile: Tile, table: Floats, batches: Groups) -> Array:
     """The entries of a table (batches, genes) that belong to each of a tile's values, lined up with them."""
     block, (rows, genes) = tile
-    xp = namespace(values_of(block))
+    xp = namespace(tile.values)
     if len(table) == 1:
-        return spread(block, xp.asarray(table[0, genes]), GENES)
+        return tile.spread(table[0], GENES)
     # A sample that is left out has the code -1, and harmlessly reads the last batch.
     part, codes = xp.asarray(table[:, genes]), xp.asarray(batches.codes[rows])
     if not isinstance(block, Sparse):

@@ -13,13 +13,13 @@ import numpy as np
 
 from gpusel.engine.backends import Backend
 from gpusel.engine.job import SAMPLES, Job, Output, Partial, Tile, Totals
-from gpusel.engine.steps import apply
+from gpusel.engine.steps import Step, apply
 from gpusel.engine.view import View
 from gpusel.methods.variable.moments import BatchMoments, by_batch
 from gpusel.statistics.jobs import MomentsJob, SampleTotalsJob
-from gpusel.types import Floats, Positions
+from gpusel.types import Floats
 from gpusel_kernels.arrays import namespace, to_host
-from gpusel_kernels.blocks import densify, spread, values_of
+from gpusel_kernels.blocks import densify
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.threads import parallel, spans
 
@@ -57,7 +57,7 @@ def residual_variances(
 
 
 @dataclass(frozen=True)
-class _Residuals:
+class _Residuals(Step):
     """A step that turns each value into its residual or, if `of_zeros`, into the residual that a 0 would have."""
 
     batches: Groups
@@ -66,23 +66,19 @@ class _Residuals:
     theta: float
     clips: Floats
     of_zeros: bool = False
+    by_gene = ("shares",)
 
     def __call__(self, tile: Tile) -> None:
-        block, rows = tile.block, tile.window.rows
-        values = values_of(block)
-        xp = namespace(values)
-        mu = spread(block, xp.asarray(self.depths[rows]), SAMPLES) * by_batch(tile, self.shares, self.batches)
+        values, xp = tile.values, namespace(tile.values)
+        mu = tile.spread(self.depths, SAMPLES) * by_batch(tile, self.shares, self.batches)
         xp.subtract(0.0 if self.of_zeros else values, mu, out=values)
         mu *= mu * (1 / self.theta) + 1
         mu += _TINY
         values /= xp.sqrt(mu, out=mu)
         clip = self.clips[0]
         if (self.clips != clip).any():
-            clip = spread(block, xp.asarray(self.clips[self.batches.codes[rows]]), SAMPLES)
+            clip = tile.spread(self.clips[self.batches.codes], SAMPLES)
         xp.clip(values, -clip, clip, out=values)
-
-    def take(self, genes: Positions) -> "_Residuals":
-        return replace(self, shares=self.shares[:, genes])
 
 
 @dataclass

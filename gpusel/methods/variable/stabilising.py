@@ -6,17 +6,17 @@ of samples. Its score is the variance of the result.
 
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from gpusel.engine.job import Tile
+from gpusel.engine.steps import Step
 from gpusel.engine.view import View
 from gpusel.errors import InputError
 from gpusel.methods.variable.moments import BatchMoments, by_batch
-from gpusel.types import Floats, Positions
+from gpusel.types import Floats
 from gpusel_kernels.arrays import namespace
-from gpusel_kernels.blocks import values_of
 from gpusel_kernels.groups import Groups
 
 SPAN = 0.3
@@ -74,15 +74,12 @@ def _trend(means: Floats, variances: Floats, span: float) -> tuple[Floats, float
 
 
 @dataclass(frozen=True)
-class _Cap:
+class _Cap(Step):
     """A step that lowers each value to the cap of its batch and gene."""
 
     caps: Floats
     batches: Groups
+    by_gene = ("caps",)
 
     def __call__(self, tile: Tile) -> None:
-        values = values_of(tile.block)
-        namespace(values).minimum(values, by_batch(tile, self.caps, self.batches), out=values)
-
-    def take(self, genes: Positions) -> "_Cap":
-        return replace(self, caps=self.caps[:, genes])
+        namespace(tile.values).minimum(tile.values, by_batch(tile, self.caps, self.batches), out=tile.values)

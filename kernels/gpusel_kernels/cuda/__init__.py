@@ -8,7 +8,6 @@ from gpusel_kernels.cuda.products import multiply
 from gpusel_kernels.cuda.ranks import rank_sums
 from gpusel_kernels.regions import over_regions
 from gpusel_kernels.sort import argsort
-from gpusel_kernels.unlog import unlog
 
 __all__ = [
     "argsort",
@@ -21,5 +20,4 @@ __all__ = [
     "pair_margins",
     "rank_sums",
     "samples",
-    "unlog",
 ]

@@ -9,7 +9,6 @@ from gpusel_kernels.numpy.ranks import rank_sums
 from gpusel_kernels.numpy.samples import samples
 from gpusel_kernels.regions import over_regions
 from gpusel_kernels.sort import argsort
-from gpusel_kernels.unlog import unlog
 
 __all__ = [
     "argsort",
@@ -22,5 +21,4 @@ __all__ = [
     "pair_margins",
     "rank_sums",
     "samples",
-    "unlog",
 ]

@@ -6,6 +6,10 @@ from gpusel_kernels.arrays import Array, comparison_type, round_up
 from gpusel_kernels.blocks import Block, Sparse
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.numpy.pieces import Entries, column_counts, walk_dense, walk_sparse
+from gpusel_kernels.threads import spans
+
+_EDGES = 4
+"""How many edges a dense piece meets in one operation. Between operations, threads queue for the GIL."""
 
 
 def count(
@@ -14,8 +18,8 @@ def count(
     edges = round_up(edges, comparison_type(block.dtype) if scale is None else np.float64)
 
     def add_rows(values: Array, code: int, genes: slice) -> None:
-        for counts, edge in zip(above, edges, strict=True):
-            counts[code, genes] += column_counts(values >= edge[genes])
+        for some in spans(len(edges), _EDGES):
+            above[some, code, genes] += column_counts(values >= edges[some, None, genes])
 
     def add_entries(entries: Entries) -> None:
         for counts, edge in zip(above, edges[:, entries.window[1]], strict=True):

@@ -36,8 +36,9 @@ def _add_rows(out: Moments, values: Array, code: int, genes: slice) -> None:
     out.nonzero[code, genes] += len(values) if least > 0 else column_counts(values != 0)
     deltas = values.astype(np.float64, copy=False)
     deltas -= out.origin[genes]
-    out.sums[0, code, genes] += np.einsum("ij->j", deltas)
-    out.sums[1, code, genes] += np.einsum("ij,ij->j", deltas, deltas)
+    sums, squares = out.sums[:, code, genes]
+    sums += down_columns(np.add, deltas)
+    squares += np.einsum("ij,ij->j", deltas, deltas)
 
 
 def _add_entries(out: Moments, lock: Lock, entries: Entries) -> None:

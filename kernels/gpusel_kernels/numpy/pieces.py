@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpusel_kernels.arrays import Array
-from gpusel_kernels.blocks import Sparse, spread
+from gpusel_kernels.blocks import Sparse, spread, take_samples
 from gpusel_kernels.groups import Groups
-from gpusel_kernels.threads import parallel, spans
+from gpusel_kernels.threads import parallel, spans, worthwhile
 
 PIECE = 2**17
+_CLASS_PIECE, _CLASS_ROWS = 2**19, 128
+"""The most values, and the rows, in a dense piece of one class. With smaller ones, threads mostly queue for the GIL."""
 _REORDERED = 2**21
 """The most values that are put in the order of the classes at a time."""
 _FEW_CLASSES = 64
@@ -26,9 +28,9 @@ def line_spans(block: Sparse, values: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(bounds)]
 
 
-def gene_spans(n_genes: int, n_rows: int, threads: int) -> list[slice]:
+def gene_spans(n_genes: int, n_rows: int, threads: int, piece: int = PIECE) -> list[slice]:
     """Runs of genes that make a piece with this many rows, at least one for each thread if they are wide."""
-    return spans(n_genes, min(PIECE // n_rows, max(-(-n_genes // threads), 256)))
+    return spans(n_genes, min(piece // n_rows, max(-(-n_genes // threads), 256)))
 
 
 def walk_dense(
@@ -39,7 +41,7 @@ def walk_dense(
     threads: int,
 ) -> None:
     """Call `visit(values, class, genes)` on copies of some rows of one class. Threads take different genes."""
-    n_genes = block.shape[1]
+    n_genes, threads = block.shape[1], worthwhile(threads, block.size // 4)
     # Picking a few rows out of many genes is slow if each gene lies apart, so such genes are reordered whole.
     whole = (
         block.flags.f_contiguous
@@ -47,7 +49,8 @@ def walk_dense(
         and groups.n_classes <= _FEW_CLASSES
         and len(block) <= _REORDERED
     )
-    bounds, classes = groups.chunks(PIECE if whole else max(32, PIECE // n_genes))
+    piece = min(max(block.size // (8 * threads), PIECE), _CLASS_PIECE)
+    bounds, classes = groups.chunks(PIECE if whole else max(_CLASS_ROWS, piece // n_genes))
 
     def run(genes: slice) -> None:
         ordered = block.T[genes].take(groups.order, axis=1).T if whole else block
@@ -66,22 +69,22 @@ def walk_dense(
         width = min(_REORDERED, PIECE * groups.n_classes) // groups.size
         parallel(run, spans(n_genes, width), threads)
     else:
-        parallel(run, gene_spans(n_genes, int(np.diff(bounds).max()), threads), threads)
+        parallel(run, gene_spans(n_genes, int(np.diff(bounds).max()), threads, piece), threads)
 
 
 def down_columns(fold: np.ufunc, values: Array, dtype: DTypeLike | None = None) -> Array:
-    """`fold.reduce` over the rows. NumPy is slow on short rows, so those are joined into longer ones first."""
-    height, width = values.shape
+    """`fold.reduce` over the rows of (..., rows, genes). NumPy is slow on short rows, so it first joins those."""
+    *others, height, width = values.shape
     if width < 256 <= height and values.flags.c_contiguous:
         even = height - height % _JOINED
-        folded = fold.reduce(values[:even].reshape(-1, _JOINED * width), dtype=dtype)
-        values = np.concatenate([folded.reshape(_JOINED, width), values[even:]])
-    return fold.reduce(values, dtype=dtype)
+        folded = fold.reduce(values[..., :even, :].reshape(*others, -1, _JOINED * width), -2, dtype)
+        values = np.concatenate([folded.reshape(*others, _JOINED, width), values[..., even:, :]], axis=-2)
+    return fold.reduce(values, -2, dtype)
 
 
 def column_counts(mask: Array) -> Array:
-    """How many entries of each column are true."""
-    return down_columns(np.add, mask.view(np.uint8), np.min_scalar_type(len(mask)))
+    """How many entries of each column are true, in a mask of shape (..., rows, genes)."""
+    return down_columns(np.add, mask.view(np.uint8), np.min_scalar_type(mask.shape[-2]))
 
 
 class Entries(NamedTuple):
@@ -111,12 +114,13 @@ def walk_sparse(
     height = max(PIECE, block.shape[1]) * block.shape[0] // max(block.size, 1)
 
     def run_class(code: int) -> None:
-        members = groups.order[groups.starts[code] : groups.starts[code + 1]]
+        members = groups.members(code)
         for span in spans(len(members), height):
-            piece = block.take_lines(members[span])
-            values = (
-                piece.data if scale is None else _logs(piece.data, spread(piece, scale[members[span]], 0))
-            )
+            piece = take_samples(block, members[span])
+            assert isinstance(piece, Sparse)
+            values = piece.data
+            if scale is not None:
+                values = _logs(values, spread(piece, scale[members[span]], 0))
             genes, window = piece.indices.astype(np.intp), (slice(code, code + 1), slice(None))
             with np.errstate(all="ignore"):
                 visit(Entries(values, genes, genes, window, piece.n_lines))

@@ -20,7 +20,7 @@ def samples(block: Block, out: SampleTotals, threads: int) -> None:
         assert not isinstance(block, Sparse)
         for fold, total, terms in _terms(block[rows, genes], out):
             if terms.dtype == bool:
-                own = column_counts(terms.T)
+                own = column_counts(terms.T) if by_gene or n_genes < 1000 else [*map(np.count_nonzero, terms)]
             else:
                 own = fold.reduce(terms, axis=1, dtype=total.dtype if fold is np.add else None)
             fold(total[rows], own, out=total[rows])

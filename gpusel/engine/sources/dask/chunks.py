@@ -8,12 +8,11 @@ from uuid import uuid4
 import dask
 import numpy as np
 
-from gpusel.checks import one_of
+from gpusel.checks import is_a, one_of
 from gpusel.engine.backends import BACKENDS, GPU, Backend, Devices, Resources, choose_backend
 from gpusel.engine.job import GENES, SAMPLES, Partial, Tile, Window, merge
 from gpusel.engine.sources.base import Source
 from gpusel.engine.sources.dask.from_dask import FromDask, chunk_spans
-from gpusel.engine.sources.disk.opening import is_a
 from gpusel.engine.sources.memory import SparseSource
 from gpusel.engine.task import Task
 from gpusel.engine.view import Matrix, View, open_view

@@ -12,7 +12,6 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, Window
 from gpusel.engine.sources.base import LocalSource
 from gpusel.engine.sources.disk.streaming import OnDisk
-from gpusel.engine.sources.memory import to_scipy
 from gpusel_kernels.blocks import Sparse
 
 _CHUNK_BYTES = 2**27
@@ -21,7 +20,7 @@ _CHUNK_BYTES = 2**27
 def _read(source: LocalSource, first: int, last: int) -> Any:
     window = Window.whole(source.shape).along(source.major, slice(first, last))
     block = source.read(window, Backend("cpu" if source.stored > 2**26 else "numpy", 1))
-    return to_scipy(block) if isinstance(block, Sparse) else block
+    return block.as_matrix() if isinstance(block, Sparse) else block
 
 
 def _open(reopen: Callable[[], OnDisk], name: str, shape: tuple[int, int], stored: int) -> OnDisk:

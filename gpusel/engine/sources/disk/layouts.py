@@ -13,7 +13,7 @@ from gpusel.engine.job import GENES, SAMPLES, Window
 from gpusel.engine.sources.base import check_2d
 from gpusel.engine.sources.disk.stores import Store
 from gpusel.engine.sources.disk.streaming import OnDisk
-from gpusel.engine.sources.memory import canonical, check_indptr, corrupt, for_kernels, to_scipy
+from gpusel.engine.sources.memory import canonical, check_indptr, corrupt, for_kernels
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.blocks import Block, Sparse
 
@@ -57,7 +57,7 @@ class SparseOnDisk(OnDisk):
 
     def in_memory(self) -> Any:
         data, indices = (store.array[...] for store in self._stores)
-        return to_scipy(Sparse(data, indices, self._indptr, self.shape, self.major == GENES))
+        return Sparse(data, indices, self._indptr, self.shape, self.major == GENES).as_matrix()
 
     def contents(self, quick: bool) -> Hashable:
         return self.major, checksum(self._indptr), *(store.contents(quick) for store in self._stores)
@@ -140,5 +140,5 @@ class Subset(OnDisk):
         window = Window.whole(self._source.shape).along(self.major, slice(int(lines[0]), int(lines[-1]) + 1))
         block = self._source.load(window, backend)
         rows: Any = block.T if self.major == GENES else block
-        rows = (to_scipy(rows) if self.sparse else rows)[lines - lines[0]]
+        rows = (rows.as_matrix() if self.sparse else rows)[lines - lines[0]]
         return rows if self._across is None else rows[:, self._across]

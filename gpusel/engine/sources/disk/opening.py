@@ -1,18 +1,13 @@
 """From an object of NumPy, h5py, Zarr or anndata that stands for a matrix on disk, to its source."""
 
-import sys
 from typing import Any
 
+from gpusel.checks import is_a
 from gpusel.engine.sources.disk.layouts import DenseOnDisk, SparseOnDisk
 from gpusel.engine.sources.disk.lost_chunks import check_chunks
 from gpusel.engine.sources.disk.stores import Store, hdf5_store, mapped
 from gpusel.engine.sources.disk.streaming import OnDisk
 from gpusel.errors import InputError, X, naming
-
-
-def is_a(value: object, module: str, *names: str) -> bool:
-    """`isinstance` for a library that we do not import: if nobody has, the value cannot be one of its own."""
-    return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in names)
 
 
 def on_disk(matrix: Any) -> OnDisk | None:
