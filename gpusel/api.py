@@ -1,7 +1,7 @@
 """`select` and `score`."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -10,30 +10,30 @@ from gpusel.methods.call import Call
 from gpusel.methods.registry import registry
 from gpusel.methods.results import Scores, Selection
 from gpusel.statistics.study import DataOptions
-from gpusel.types import Direction, GeneCount
+from gpusel.types import Components, Direction, GeneCount, GeneList, GeneMask, MatrixLike, PerSample
 
 
 def select(
-    X: Any,
-    y: Any = None,
+    X: MatrixLike,
+    y: PerSample = None,
     *,
     method: str | None = None,
     k: GeneCount = None,
     direction: Direction = "both",
-    batch: Any = None,
-    covariates: Any = None,
+    batch: PerSample = None,
+    covariates: PerSample = None,
     reference: Any = None,
     max_fdr: float | None = None,
     min_log2_fold_change: float | None = None,
     min_detected: float | None = None,
-    include: Any = None,
-    exclude: Any = None,
+    include: GeneList = None,
+    exclude: GeneList = None,
     max_share: float | None = None,
-    mask: Any = None,
+    mask: GeneMask = None,
     min_samples: int | None = None,
     n_regions: int = 5,
     omega: float | None = None,
-    n_components: int | Literal["all"] | None = None,
+    n_components: Components = None,
     key_added: str | None = None,
     **options: Unpack[DataOptions],
 ) -> Selection:
@@ -137,27 +137,25 @@ def select(
         _check_key(X, key_added, options.get("use_raw", False))
     picked = call.scores(call.prepared()).picked(call.methods[0].name)
     if key_added is not None:
-        X.var[key_added] = np.isin(np.arange(X.n_vars), picked.indices)
-        if picked.importances is not None:
-            X.var[f"{key_added}_importance"] = picked.importances
+        _mark(X, key_added, picked)
     return picked
 
 
 def score(
-    X: Any,
-    y: Any = None,
+    X: MatrixLike,
+    y: PerSample = None,
     *,
     methods: str | Iterable[str] | None = None,
-    batch: Any = None,
-    covariates: Any = None,
+    batch: PerSample = None,
+    covariates: PerSample = None,
     reference: Any = None,
-    include: Any = None,
-    exclude: Any = None,
+    include: GeneList = None,
+    exclude: GeneList = None,
     max_share: float | None = None,
-    mask: Any = None,
+    mask: GeneMask = None,
     min_samples: int | None = None,
     n_regions: int = 5,
-    n_components: int | Literal["all"] | None = None,
+    n_components: Components = None,
     **options: Unpack[DataOptions],
 ) -> Scores:
     """Score every gene, by one method or by several that share their passes over X.
@@ -201,6 +199,12 @@ def score(
         n_regions=n_regions, n_components=n_components, **options,
     )  # fmt: skip
     return call.scores(call.prepared())
+
+
+def _mark(adata: Any, key: str, picked: Selection) -> None:
+    adata.var[key] = np.isin(np.arange(adata.n_vars), picked.indices)
+    if picked.importances is not None:
+        adata.var[f"{key}_importance"] = picked.importances
 
 
 def _check_key(X: Any, key: str, use_raw: bool) -> None:

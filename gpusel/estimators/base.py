@@ -1,6 +1,7 @@
 """What the scikit-learn estimators share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,21 +18,23 @@ from gpusel.inputs.labels import from_list, per_sample
 from gpusel.inputs.matrix import Data, as_data
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.study import brings_labels
-from gpusel.types import Missing
+from gpusel.types import Missing, Normalize
 from gpusel_kernels.arrays import to_host
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Estimator(BaseEstimator):
     """Takes every X that `select` takes, under scikit-learn's rules for names and shapes."""
 
+    normalize: Normalize = "auto"
+    target_sum: float | None = None
+    missing: Missing = "raise"
+    backend: BackendName = "auto"
+    n_threads: int | None = None
+    memory_limit: float | str | None = None
+    devices: Devices = None
+
     _least_samples = 2
-    _annotations: Sequence[str] = ()
-    """The columns of a data frame that `fit` took as labels, batches or covariates, and so are not genes."""
-    missing: Missing
-    backend: BackendName
-    n_threads: int | None
-    memory_limit: float | str | None
-    devices: Devices
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -57,9 +60,9 @@ class Estimator(BaseEstimator):
         if isinstance(X, Prepared) and X.require_unchanged is not None:
             X.require_unchanged()
         columns = X.columns if is_frame(X) else ()
-        dropped = [
-            name for name in (named_columns(*also) if fitting else self._annotations) if name in columns
-        ]
+        # The columns that `fit` took as labels, batches or covariates are not genes.
+        annotations: list[str] = named_columns(*also) if fitting else self._annotations
+        dropped = [name for name in annotations if name in columns]
         data = as_data(X, also=dropped)
         if dropped:
             X = X.drop(columns=dropped) if isinstance(X, pd.DataFrame) else X.drop(dropped)
@@ -70,7 +73,8 @@ class Estimator(BaseEstimator):
         validate_data(self, stand_in, reset=fitting, skip_check_array=True)
         # Names that repeat are no feature names to scikit-learn, but their order matters all the same.
         if fitting:
-            self._names, self._annotations = None if names is None else np.asarray(names), dropped
+            self._names = None if names is None else np.asarray(names)
+            self._annotations: list[str] = dropped
         elif names is not None and self._names is not None and not named and (self._names != names).any():
             raise ValueError("The genes of X differ from those that fit saw, or are in another order.")
         return X, data

@@ -1,13 +1,12 @@
 """`RegionNB`."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from gpusel.checks import checked_regions
-from gpusel.engine.backends import BackendName, Devices
 from gpusel.estimators.base import Estimator
 from gpusel.inputs.design import Design
 from gpusel.inputs.labels import as_labels, per_sample, unsortable
@@ -20,7 +19,7 @@ from gpusel.models.narrowing import assembled, unfilled
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.preparing import Preparation, checked_ranges
 from gpusel.statistics.study import Study
-from gpusel.types import Floats, Missing, Names, Normalize
+from gpusel.types import Floats, Names, Normalize
 from gpusel_kernels.arrays import to_host
 from gpusel_kernels.groups import Groups
 
@@ -34,6 +33,7 @@ _NO_CALL = Calibration(floor=1 - 1e-6)
 """It makes all classes as good as equally likely, and keeps their order."""
 
 
+@dataclass(eq=False, repr=False)
 class RegionNB(ClassifierMixin, Estimator):
     """Hong and Cho's naive Bayes, over equal regions of each gene's training range.
 
@@ -93,25 +93,12 @@ class RegionNB(ClassifierMixin, Estimator):
            [0.5 , 0.5 ]])
     """
 
-    def __init__(
-        self,
-        n_regions: int = 5,
-        *,
-        alpha: float | None = None,
-        calibrate: bool = True,
-        any_scale: bool = False,
-        normalize: Normalize = None,
-        target_sum: float | None = None,
-        missing: Missing = "raise",
-        backend: BackendName = "auto",
-        n_threads: int | None = None,
-        memory_limit: float | str | None = None,
-        devices: Devices = None,
-    ) -> None:
-        self.n_regions, self.alpha, self.calibrate, self.any_scale = n_regions, alpha, calibrate, any_scale
-        self.normalize, self.target_sum, self.missing = normalize, target_sum, missing
-        self.backend, self.n_threads = backend, n_threads
-        self.memory_limit, self.devices = memory_limit, devices
+    n_regions: int = 5
+    _: KW_ONLY
+    alpha: float | None = None
+    calibrate: bool = True
+    any_scale: bool = False
+    normalize: Normalize = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Count each class's samples in each region. Samples with a missing label are left out."""
@@ -123,15 +110,13 @@ class RegionNB(ClassifierMixin, Estimator):
             classes, places = np.unique(labels.classes, return_inverse=True)
         except TypeError as error:
             raise unsortable(error) from None
-        design = Design(
-            Groups(np.append(places, -1).astype(np.int32)[labels.groups.codes], len(classes)), classes
-        )
+        codes = np.append(places, -1).astype(np.int32)[labels.groups.codes]
+        design = Design(Groups(codes, len(classes)), classes)
         prepared = Study(data, design, how, self._resources(), lambda: data).prepared()
         prepared = assembled(prepared.raw, design, prepared.how, prepared.values)
         bayes = fit_bayes(prepared, np.arange(self.n_features_in_), self.n_regions, alpha)
-        calibration = (
-            _left_out(prepared, bayes) if self.calibrate and alpha and len(bayes.columns) else Calibration()
-        )
+        calibrates = self.calibrate and alpha and len(bayes.columns)
+        calibration = _left_out(prepared, bayes) if calibrates else Calibration()
         seen, values = Seen.of(prepared, prepared, bayes.columns), (prepared.target_sum, prepared.how.missing)
         self._fitted = Fitted(bayes, calibration, seen, self.n_features_in_, *values)
         self.classes_, self.class_count_, self.target_sum_ = classes, bayes.sizes, prepared.target_sum
@@ -193,9 +178,8 @@ def _left_out(prepared: Prepared, bayes: Bayes) -> Calibration:
     wanted[np.random.default_rng(0).permutation(groups.rows)[:_LEFT_OUT]] = True
     fewer = replace(bayes, counts=np.maximum(bayes.counts - 1, 0), sizes=np.maximum(sizes - 1, 1))
     scores, without = log_joints(unfilled(prepared), [bayes, fewer], wanted)
-    without += np.where(
-        sizes > 1, np.log(fewer.sizes.sum() / sizes.sum()), -np.inf
-    )  # The priors get one base.
+    # The two classifiers' priors are shares of different totals, which this makes up for.
+    without += np.where(sizes > 1, np.log(fewer.sizes.sum() / sizes.sum()), -np.inf)
     truth = groups.codes[wanted]
     scores = np.where(truth[:, None] == np.arange(len(sizes)), without, scores)
     # Picking flatters genes more, the more of them there are for each sample.

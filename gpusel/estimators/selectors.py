@@ -1,14 +1,16 @@
 """`GeneSelector` and `LoadingSelector`."""
 
 from contextlib import suppress
-from typing import Any, Literal, Self, TypeAlias
+from dataclasses import KW_ONLY, dataclass, fields
+from functools import reduce
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpusel.checks import is_anndata, one_of
-from gpusel.engine.backends import BackendName, Devices, Resources
+from gpusel.engine.backends import Resources
 from gpusel.engine.sources.base import LocalSource
 from gpusel.engine.view import open_view
 from gpusel.errors import InputError
@@ -18,18 +20,32 @@ from gpusel.inputs.design import Design
 from gpusel.inputs.matrix import Data
 from gpusel.methods.call import Call
 from gpusel.methods.registry import registry, resolved
-from gpusel.methods.results import Scores, Selection
+from gpusel.methods.results import Scores
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.preparing import checked_ranges
-from gpusel.types import Direction, Floats, GeneCount, Mask, Missing, Normalize
+from gpusel.types import (
+    Components,
+    Direction,
+    Floats,
+    GeneCount,
+    GeneList,
+    GeneMask,
+    Mask,
+    PerSample,
+)
 from gpusel_kernels.groups import Groups
 
-Output: TypeAlias = Literal["raw", "prepared"]
 
-
+@dataclass(eq=False, repr=False, kw_only=True)
 class _Selector(SelectorMixin, Estimator):
-    selection_: Selection
-    output: Output
+    batch: PerSample = None
+    include: GeneList = None
+    exclude: GeneList = None
+    max_share: float | None = None
+    mask: GeneMask = None
+    min_samples: int | None = None
+    output: Literal["raw", "prepared"] = "raw"
+    log_base: float | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -47,7 +63,8 @@ class _Selector(SelectorMixin, Estimator):
 
     def _pick(self, X: Any, data: Data, y: Any, method: str | None, **terms: Any) -> Scores:
         """Run `select` with the estimator's parameters. `terms` are the per-sample ones."""
-        options = self.get_params(deep=False) | {name: by_position(value) for name, value in terms.items()}
+        options = {field.name: getattr(self, field.name) for field in fields(self)}
+        options |= {name: by_position(value) for name, value in terms.items()}
         one_of("output", options.pop("output"), ("raw", "prepared"))
         if options.pop("method") is not None:
             one_of("method", method, registry())
@@ -74,6 +91,7 @@ class _Selector(SelectorMixin, Estimator):
         return given if raw else as_prepared(given, view, self.selection_.settings["target_sum"], self._fills)
 
 
+@dataclass(eq=False, repr=False)
 class GeneSelector(_Selector):
     """`select` with labels, as a scikit-learn transformer.
 
@@ -129,46 +147,16 @@ class GeneSelector(_Selector):
     1.0
     """
 
-    def __init__(
-        self,
-        method: str | None = None,
-        k: GeneCount = None,
-        *,
-        direction: Direction = "both",
-        batch: Any = None,
-        covariates: Any = None,
-        reference: Any = None,
-        max_fdr: float | None = None,
-        min_log2_fold_change: float | None = None,
-        min_detected: float | None = None,
-        include: Any = None,
-        exclude: Any = None,
-        max_share: float | None = None,
-        mask: Any = None,
-        min_samples: int | None = None,
-        n_regions: int = 5,
-        normalize: Normalize = "auto",
-        output: Output = "raw",
-        target_sum: float | None = None,
-        missing: Missing = "raise",
-        log_base: float | None = None,
-        backend: BackendName = "auto",
-        n_threads: int | None = None,
-        memory_limit: float | str | None = None,
-        devices: Devices = None,
-    ) -> None:
-        self.method, self.k, self.direction, self.n_regions = method, k, direction, n_regions
-        self.batch, self.covariates, self.reference = batch, covariates, reference
-        self.max_fdr, self.min_log2_fold_change, self.min_detected = (
-            max_fdr,
-            min_log2_fold_change,
-            min_detected,
-        )
-        self.include, self.exclude, self.max_share = include, exclude, max_share
-        self.mask, self.min_samples, self.output, self.log_base = mask, min_samples, output, log_base
-        self.normalize, self.target_sum, self.missing = normalize, target_sum, missing
-        self.backend, self.n_threads = backend, n_threads
-        self.memory_limit, self.devices = memory_limit, devices
+    method: str | None = None
+    k: GeneCount = None
+    _: KW_ONLY
+    direction: Direction = "both"
+    covariates: PerSample = None
+    reference: Any = None
+    max_fdr: float | None = None
+    min_log2_fold_change: float | None = None
+    min_detected: float | None = None
+    n_regions: int = 5
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -184,19 +172,16 @@ class GeneSelector(_Selector):
         batch = self.batch if batch is None else batch
         covariates = self.covariates if covariates is None else covariates
         _, data = self._data(
-            X, fitting=True, also=[v for v in (y, batch) if isinstance(v, str)] + [covariates]
+            X, fitting=True, also=[*(v for v in (y, batch) if isinstance(v, str)), covariates]
         )
-        labels = (
-            None
-            if y is None and isinstance(X, Prepared) and X.classes is not None
-            else self._labels(X, y, data)
-        )
+        keeps_design = y is None and isinstance(X, Prepared) and X.classes is not None
+        labels = None if keeps_design else self._labels(X, y, data)
         scores = self._pick(X, data, labels, self.method, batch=batch, covariates=covariates)
         lists = [scores[self.selection_.method]]
         with suppress(InputError):  # Some methods have no negative lists.
             lists.append(scores.negative(self.selection_.method))
         lists = {"both": lists, "up": lists[:1], "down": lists[-1:]}[self.direction]
-        self.scores_ = np.max([table.max(axis=0) for table in lists], axis=0)
+        self.scores_ = reduce(np.maximum, [table.max(axis=0) for table in lists])
         return self
 
     @property
@@ -212,6 +197,7 @@ class GeneSelector(_Selector):
         return np.minimum(np.fmin.reduce(table, axis=0) * comparisons, 1)
 
 
+@dataclass(eq=False, repr=False)
 class LoadingSelector(_Selector):
     """`select` without labels, as a scikit-learn transformer.
 
@@ -247,35 +233,11 @@ class LoadingSelector(_Selector):
 
     _least_samples = 3
 
-    def __init__(
-        self,
-        k: GeneCount = None,
-        *,
-        method: str | None = None,
-        omega: float | None = None,
-        n_components: int | Literal["all"] | None = None,
-        batch: Any = None,
-        include: Any = None,
-        exclude: Any = None,
-        max_share: float | None = None,
-        mask: Any = None,
-        min_samples: int | None = None,
-        normalize: Normalize = "auto",
-        output: Output = "raw",
-        target_sum: float | None = None,
-        missing: Missing = "raise",
-        log_base: float | None = None,
-        backend: BackendName = "auto",
-        n_threads: int | None = None,
-        memory_limit: float | str | None = None,
-        devices: Devices = None,
-    ) -> None:
-        self.k, self.method, self.omega, self.n_components = k, method, omega, n_components
-        self.batch, self.include, self.exclude, self.max_share = batch, include, exclude, max_share
-        self.mask, self.min_samples, self.output, self.log_base = mask, min_samples, output, log_base
-        self.normalize, self.target_sum, self.missing = normalize, target_sum, missing
-        self.backend, self.n_threads = backend, n_threads
-        self.memory_limit, self.devices = memory_limit, devices
+    k: GeneCount = None
+    _: KW_ONLY
+    method: str | None = None
+    omega: float | None = None
+    n_components: Components = None
 
     def fit(self, X: Any, y: Any = None, *, batch: Any = None) -> Self:
         """Pick the genes. `y` is ignored, and so are the labels that X brings."""

@@ -22,7 +22,7 @@ from gpusel.models.options import PickingOptions, require_labels
 from gpusel.models.splits import make_splits, pairs_of
 from gpusel.progress import progress
 from gpusel.statistics.by_class import Need
-from gpusel.types import GeneCount, Positions
+from gpusel.types import GeneCount, GeneList, MatrixLike, PerSample, Positions
 
 _RESTRICTIONS = (
     *("include", "exclude", "max_share", "mask", "min_samples"),
@@ -31,16 +31,16 @@ _RESTRICTIONS = (
 
 
 def evaluate(
-    X: Any,
-    y: Any = None,
+    X: MatrixLike,
+    y: PerSample = None,
     *,
     methods: str | Iterable[str] | None = None,
-    genes: Any = None,
+    genes: GeneList = None,
     k: GeneCount | Iterable[int] = None,
     cv: Any = None,
     repeats: int = 1,
-    groups: Any = None,
-    train: Any = None,
+    groups: PerSample = None,
+    train: PerSample = None,
     classifier: ClassifierName | Any = None,
     alpha: float | None = None,
     own_counts: bool | Literal["auto"] = "auto",

@@ -23,7 +23,7 @@ from gpusel.methods.request import Pool, Request
 from gpusel.statistics.by_class import Need
 from gpusel.statistics.evidence import Evidence
 from gpusel.statistics.prepared import Prepared
-from gpusel.types import Floats, Positions
+from gpusel.types import Floats, Positions, Term
 from gpusel_kernels.arrays import Array
 
 
@@ -70,7 +70,7 @@ class Method:
     """The statistics that it reads. Methods that are scored together share the passes for them."""
     options: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
     """Its own keywords, each with a function that refuses bad values. They arrive in `Request.options`."""
-    adjusts: tuple[str, ...] = ("batch",)
+    adjusts: tuple[Term, ...] = ("batch",)
     """Which of "batch" and "covariates" it can adjust for."""
     effort: Callable[[Source, Request], float] | None = None
     """Its time as a multiple of that of `balanced_region`, for choosing a backend. By default `need` tells."""

@@ -5,23 +5,23 @@ from typing import Any
 from gpusel.errors import InputError, Name, Y
 from gpusel.methods.registry import named
 from gpusel.statistics.study import DataOptions, brings_labels
-from gpusel.types import Direction
+from gpusel.types import Direction, GeneList, GeneMask, PerSample
 
 
 class PickingOptions(DataOptions, total=False):
     """The docstring of `select` describes them."""
 
     direction: Direction
-    batch: Any
-    covariates: Any
+    batch: PerSample
+    covariates: PerSample
     reference: Any
     max_fdr: float | None
     min_log2_fold_change: float | None
     min_detected: float | None
-    include: Any
-    exclude: Any
+    include: GeneList
+    exclude: GeneList
     max_share: float | None
-    mask: Any
+    mask: GeneMask
     min_samples: int | None
     n_regions: int
 

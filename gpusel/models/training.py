@@ -1,7 +1,7 @@
 """`train`."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from gpusel.models.options import PickingOptions, require_labels
 from gpusel.models.splits import Split, held_out, pairs_of
 from gpusel.progress import progress
 from gpusel.statistics.prepared import Prepared
-from gpusel.types import GeneCount, Names, Positions
+from gpusel.types import GeneCount, MatrixLike, Names, PerSample, Positions
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,15 @@ class _Recipe:
 
 
 def train(
-    X: Any,
-    y: Any = None,
+    X: MatrixLike,
+    y: PerSample = None,
     *,
     method: str | None = None,
     k: GeneCount = None,
     classifier: Literal["bayes", "logistic"] = "bayes",
     alpha: float | None = None,
     own_counts: bool = False,
-    groups: Any = None,
+    groups: PerSample = None,
     calibrate: bool = True,
     random_state: int = 0,
     **options: Unpack[PickingOptions],

@@ -13,12 +13,12 @@ from gpusel.inputs.labels import factorize, per_sample
 from gpusel.statistics.by_class import on_host
 from gpusel.statistics.preparing import Preparation, fit_values
 from gpusel.statistics.study import DataOptions, Study
-from gpusel.types import Positions
+from gpusel.types import MatrixLike, Positions
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.protocol import MAX_CLASSES
 
 
-def pseudobulk(X: Any, by: Any, *, min_cells: int = 1, **options: Unpack[DataOptions]) -> Dataset:
+def pseudobulk(X: MatrixLike, by: Any, *, min_cells: int = 1, **options: Unpack[DataOptions]) -> Dataset:
     """Sum the counts of the cells that share a donor and a condition, so that donors become the samples.
 
     Parameters

@@ -19,7 +19,7 @@ from gpusel.inputs.matrix import Data, as_data
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.preparing import Preparation, fit_values
 from gpusel.statistics.scale import looks_like_counts
-from gpusel.types import Missing, Normalize
+from gpusel.types import MatrixLike, Missing, Normalize, PerSample
 from gpusel_kernels.groups import Groups
 
 _MANY_CALLS = 10
@@ -187,7 +187,12 @@ class _Unchanged:
 
 
 def prepare(
-    X: Any, y: Any = None, *, batch: Any = None, covariates: Any = None, **options: Unpack[DataOptions]
+    X: MatrixLike,
+    y: PerSample = None,
+    *,
+    batch: PerSample = None,
+    covariates: PerSample = None,
+    **options: Unpack[DataOptions],
 ) -> Prepared:
     """Check, normalise and, for a GPU, upload a matrix once, for any number of calls.
 

@@ -1,6 +1,6 @@
 """`pairwise`."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gpusel.methods.request import Request
 from gpusel.statistics.by_class import on_host
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.study import DataOptions, Study, prepare
-from gpusel.types import Positions
+from gpusel.types import GeneList, GeneMask, MatrixLike, PerSample, Positions
 from gpusel_kernels.arrays import to_host
 from gpusel_kernels.protocol import MAX_CLASSES
 
@@ -23,13 +23,13 @@ MOST_CLASSES = 2000
 
 
 def pairwise(
-    X: Any,
-    y: Any = None,
+    X: MatrixLike,
+    y: PerSample = None,
     *,
-    batch: Any = None,
+    batch: PerSample = None,
     auc: bool = True,
-    mask: Any = None,
-    exclude: Any = None,
+    mask: GeneMask = None,
+    exclude: GeneList = None,
     min_samples: int | None = None,
     max_share: float | None = None,
     **options: Unpack[DataOptions],

@@ -1,6 +1,6 @@
 """`representation_entropy`."""
 
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 
@@ -11,14 +11,15 @@ from gpusel.methods.pca.columns import Columns, Moments
 from gpusel.methods.request import Request
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.study import DataOptions, Study
+from gpusel.types import GeneMask, MatrixLike
 from gpusel_kernels.arrays import to_host
 
 
 def representation_entropy(
-    X: Any,
+    X: MatrixLike,
     spectrum: Literal["covariance", "singular"] = "covariance",
     *,
-    mask: Any = None,
+    mask: GeneMask = None,
     **options: Unpack[DataOptions],
 ) -> float:
     """How evenly a set of genes spreads over its principal directions: 0 if all are redundant, at most 1.
