@@ -19,13 +19,7 @@ from sklearn.preprocessing import scale
 import gpusel
 
 SETS = {"pbmc_facs.h5ad": {"label_column": "celltype"}, "zeisel.npz": {}, "baron.npz": {}, "bladder.npz": {}}
-ROWS = {
-    **{
-        f"`{name}`": {"method": name}
-        for name in ("pearson_residuals", "seurat_v3", "cell_ranger", "seurat", "pca_loading")
-    },
-    "the same, `n_components=50`": {"method": "pca_loading", "n_components": 50},
-}
+METHODS = "pearson_residuals", "pca_loading", "seurat_v3", "cell_ranger", "seurat"
 SIZES = (50, 200, 2000)
 
 
@@ -51,7 +45,7 @@ def errors(path: Path) -> dict[str, list[float]]:
     totals = counts.sum(axis=1)
     logs = sparse.csc_array(counts * (np.median(totals) / totals)[:, None]).log1p()
     data = gpusel.prepare(counts)
-    orders = {row: gpusel.select(data, k=max(SIZES), **options).indices for row, options in ROWS.items()}
+    orders = {f"`{name}`": gpusel.select(data, method=name, k=max(SIZES)).indices for name in METHODS}
     orders["at random"] = np.random.default_rng(0).permutation(counts.shape[1])
     return {
         method: [error(logs[:, order[:k]].toarray().astype(float), types) for k in SIZES]
@@ -65,7 +59,7 @@ def main() -> None:
     folder = parser.parse_args().folder
     found = {name.partition(".")[0]: errors(folder / name) for name in SETS}
     print("| method |", " | ".join(found), "| mean |\n|" + " --- |" * (len(found) + 2))
-    for method in [*ROWS, "at random"]:
+    for method in next(iter(found.values())):
         rows = [own[method] for own in found.values()]
         cells = [" / ".join(f"{value:.1f}" for value in row) for row in [*rows, np.mean(rows, axis=0)]]
         print(f"| {method} |", " | ".join(cells), "|")

@@ -54,7 +54,7 @@ def select(
         default Park and Kim's "pca_loading", or a flavour of `highly_variable_genes`.
     k : int or "all", optional
         How many genes. By default 10 for each class. Without labels `omega` chooses it, except that single
-        cells (data of which more than three quarters is zeros) get 2,000.
+        cells get 2,000. Those are data of which over three quarters is zeros or, from 1,000 samples on, a third.
     direction : {"both", "up", "down"}, default "both"
         Whether to prefer genes that are higher, or lower, in their class than in the rest.
     batch : sequence of shape (n_samples,) or str, optional

@@ -63,6 +63,14 @@ def test_single_cell_defaults(container):
     assert_close(papers.importances, importance(counted))
 
 
+@pytest.mark.parametrize(
+    ("n_samples", "mean", "components"), [(1000, 0.8, 50), (999, 0.8, "all"), (1000, 2, "all")]
+)
+def test_many_samples_count_as_cells_with_fewer_zeros(n_samples, mean, components):
+    counted = np.random.default_rng(0).poisson(mean, (n_samples, 80))  # 45% or 14% are zeros.
+    assert gpusel.select(counted, k=5).settings["n_components"] == components
+
+
 def test_key_added():
     adata = pytest.importorskip("anndata").AnnData(X)
     gpusel.select(adata)

@@ -13,7 +13,7 @@ from gpusel.engine.blas import linear_algebra
 from gpusel.engine.sources.base import Source
 from gpusel.engine.sources.memory import DenseSource
 from gpusel.engine.view import Matrix, View
-from gpusel.errors import InputError, Name, X
+from gpusel.errors import InputError, Name, Part, X
 from gpusel.methods.markers.picking import rounded
 from gpusel.methods.pca.algebra import effort, eigenpairs, require_gram
 from gpusel.methods.pca.columns import Columns, Moments
@@ -30,6 +30,8 @@ DEFAULT_OMEGA = 0.5
 
 # Data with more than this share of zeros is taken for single cells, and gets defaults of its own.
 _CELL_ZEROS = 0.75
+# Deeply sequenced cells, and cells with only their commoner genes, have fewer zeros. Their number gives them away.
+_MANY_CELLS, _MANY_CELL_ZEROS = 1000, 1 / 3
 _CELL_COMPONENTS = 50
 _CELL_GENES = 2000
 _CELL_PERCENT = 1
@@ -57,7 +59,8 @@ class Loadings(Ranking):
         min_samples, n_components = request.min_samples, request.options.get("n_components")
         with linear_algebra(view.backend):
             self._moments, detections = Moments.of(prepared), prepared.detections()
-            self._cells = detections.sum(dtype=np.int64) < (1 - _CELL_ZEROS) * n_samples * n_genes
+            zeros = _MANY_CELL_ZEROS if n_samples >= _MANY_CELLS else _CELL_ZEROS
+            self._cells = detections.sum(dtype=np.int64) < (1 - zeros) * n_samples * n_genes
             if min_samples is None:
                 min_samples = -(-n_samples * _CELL_PERCENT // 100) if self._cells else 0
             if n_components is None:
@@ -100,10 +103,8 @@ class Loadings(Ranking):
 
     def _size(self, request: Request) -> tuple[int, float | None]:
         """The number of genes, and the omega that is to choose another in its place, if any."""
-        omega, k = (
-            request.options.get("omega"),
-            self._pool.count(request.k, min(_CELL_GENES, len(self._kept))),
-        )
+        omega = request.options.get("omega")
+        k = self._pool.count(request.k, min(_CELL_GENES, len(self._kept)))
         if omega is not None and request.k is not None:
             raise InputError("Pass either ", Name("k"), " or ", Name("omega"), ", not both: omega chooses k.")
         if request.k is None and not len(self._kept):
@@ -111,15 +112,8 @@ class Loadings(Ranking):
         if request.k is not None or (self._cells and omega is None):
             return k, None
         shape = self._moments.columns.shape[0], len(self._kept)
-        advice = (
-            "Pass ",
-            Name("k"),
-            " in place of ",
-            Name("omega"),
-            ", with a small ",
-            Name("n_components"),
-            " such as 50.",
-        )
+        advice: list[Part] = ["Pass ", Name("k"), " in place of ", Name("omega")]
+        advice += [", with a small ", Name("n_components"), " such as 50."]
         require_gram(self._backend, shape, "Choosing k for", advice, SPARE_GRAMS)
         return k, DEFAULT_OMEGA if omega is None else float(omega)
 
