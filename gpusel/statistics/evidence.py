@@ -1,6 +1,5 @@
 """How large and how sure each class's difference is: fold changes, shares detected, p-values and FDRs."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from operator import sub
@@ -11,9 +10,8 @@ import numpy as np
 from gpusel.checks import number
 from gpusel.statistics import pvalues
 from gpusel.statistics.by_class import NEGLIGIBLE, Statistics, on_host
-from gpusel.statistics.linear import LinearModel
-from gpusel.statistics.moderated import Moderated, moderated
 from gpusel.statistics.prepared import Prepared
+from gpusel.statistics.significance import ModeratedTest, Test
 from gpusel.types import Floats, Mask, Positions
 from gpusel_kernels.arrays import Array, all_to_host, namespace
 from gpusel_kernels.threads import parallel, worthwhile
@@ -21,12 +19,6 @@ from gpusel_kernels.threads import parallel, worthwhile
 SIGNIFICANT = 0.05
 """The FDR under which the commands and the report call a gene significant."""
 _DIRECTIONS = np.array(["down", "none", "up"])
-_CELLS = 100
-"""A matrix of at least this many samples that is mostly zeros is taken for single cells."""
-_WORTH_CHECKING = 0.1
-"""A larger p-value calls nothing significant, so the slower test of the detections is spared."""
-_SELDOM = 0.25
-"""The share of the cells under which a gene counts as seldom seen."""
 
 
 @dataclass(frozen=True)
@@ -44,59 +36,6 @@ class Filters:
     @property
     def given(self) -> dict[str, float]:
         return {name: value for name, value in vars(self).items() if value is not None}
-
-
-class Test(ABC):
-    """A dataclass of statistics from which the p-values can be worked out later, on the host."""
-
-    name: str
-
-    @abstractmethod
-    def p_values(self, code: int) -> Floats:
-        """One class's two-sided p-value for every gene, or NaN if the class cannot have one."""
-
-
-@dataclass(frozen=True)
-class ModeratedTest(Test):
-    model: LinearModel
-    known: Moderated | None = None
-    name = "moderated_t"
-
-    @cached_property
-    def _found(self) -> Moderated:
-        return self.known or moderated(self.model)
-
-    def p_values(self, code: int) -> Floats:
-        if self.model.freedom < 1:
-            return np.full(len(self.model.stats.span), np.nan)
-        t = self._found.t[code]
-        p = pvalues.student(t, self._found.freedom)
-        return self._held_to_detections(p, t, code) if self._of_cells else p
-
-    @cached_property
-    def _of_cells(self) -> bool:
-        stats, varying = self.model.stats, self.model.stats.span > 0
-        return bool(stats.n >= _CELLS and stats.detected[varying].sum() < stats.n * varying.sum() / 2)
-
-    def _held_to_detections(self, p: Floats, t: Floats, code: int) -> Floats:
-        """A gene seen in few cells is far from normal: one cell of a small class gives it a huge t.
-
-        So a seldom seen gene gets no smaller a p-value than the chance that so many of the cells that show it
-        lie on the higher side.
-        """
-        from scipy.special import bdtrc
-
-        stats, reference = self.model.stats, self.model.stats.contrast.reference
-        own, size = stats.nonzero[code], stats.sizes[code, 0]
-        seen, both = stats.detected, stats.n
-        if reference is not None:
-            seen, both = own + stats.nonzero[reference], size + stats.sizes[reference, 0]
-        genes = np.flatnonzero((p < _WORTH_CHECKING) & (seen < _SELDOM * both) & (stats.low >= 0))
-        up = t[genes] > 0
-        higher = np.where(up, own[genes], seen[genes] - own[genes])
-        chance = np.where(up, size / both, 1 - size / both)
-        p[genes] = np.maximum(p[genes], np.minimum(2 * bdtrc(higher - 1, seen[genes], chance), 1))
-        return p
 
 
 @dataclass(frozen=True)
@@ -117,7 +56,7 @@ class Evidence:
         """For a method with no test of its own, the test is `moderated_t` on the same design."""
         if test is None or isinstance(test, ModeratedTest):
             model = prepared.linear_model()
-            test = test or ModeratedTest(model)
+            test = test or ModeratedTest(model, prepared.log_base() is not None)
             if adjusted is None and model.effects is not None:
                 adjusted = prepared.held("differences", model.differences)
         return cls(prepared.statistics(), test, prepared.log_base(), adjusted, prepared.backend.threads)

@@ -1,11 +1,13 @@
 """`moderated_t` against limma, against least squares, and on simulated studies."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import gpusel
 from tests.containers import LAYOUTS, awkward, each
@@ -110,4 +112,33 @@ def test_shuffled_labels_seldom_give_a_significant_gene():
     X, y = study(0, 10, n_genes=3000, log2_effect=0)
     rng = np.random.default_rng(0)
     runs = [gpusel.select(X, rng.permutation(y), backend="numpy").n_significant for _ in range(60)]
+    assert np.mean(np.array(runs) > 0) <= 0.1
+
+
+@pytest.mark.parametrize("reference", [None, 0, 3])
+def test_an_outlier_in_a_small_class_of_unlogged_values_is_not_significant(reference):
+    rng = np.random.default_rng(0)
+    X, y = 100 * rng.lognormal(0, 1.2, (60, 2000)), np.repeat(range(4), [4, 6, 10, 40])
+    X[:4, 0] = 20_000 + 500 * rng.normal(size=4)
+    select = partial(gpusel.select, k=1, reference=reference, normalize=None, backend="numpy")
+    assert select(X, y).all_genes(3 if reference == 0 else 0)["fdr"][0] < 0.05
+    runs = [select(X[:, 1:], rng.permutation(y)).n_significant for _ in range(30)]
+    assert np.mean(np.array(runs) > 0) <= 0.1
+
+
+def test_a_skewed_gene_gets_no_smaller_a_standard_error_than_welchs():
+    rng = np.random.default_rng(0)
+    X, y = 100 * rng.lognormal(0, 1, (30, 200)), np.arange(30) >= 6
+    scores = gpusel.score(X, y, normalize=None)
+    welch, student = (stats.ttest_ind(X[~y], X[y], equal_var=pooled) for pooled in (False, True))
+    t = scores["moderated_t"][0] * np.minimum(welch.statistic / student.statistic, 1)
+    freedom = np.minimum(welch.df, 28) + scores.settings["prior_df"]
+    assert_allclose(scores.to_frame(False)["p_value"], 2 * stats.t.sf(abs(t), freedom), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["gems_9_Tumors", "gems_11_Tumors", "gems_Brain_Tumor1"])
+def test_shuffled_labels_of_unlogged_arrays_seldom_give_a_significant_gene(name):
+    found, rng = np.load(shared(f"data/{name}.npz")), np.random.default_rng(0)
+    data = gpusel.prepare(found["X"], backend="numpy")
+    runs = [gpusel.select(data, rng.permutation(found["y"]), k=1).n_significant for _ in range(20)]
     assert np.mean(np.array(runs) > 0) <= 0.1

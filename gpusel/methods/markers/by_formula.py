@@ -16,8 +16,9 @@ from gpusel.methods.registry import Method, register
 from gpusel.methods.request import Request
 from gpusel.statistics import pvalues
 from gpusel.statistics.by_class import Need, Statistics, on_host
-from gpusel.statistics.evidence import Evidence, Test
+from gpusel.statistics.evidence import Evidence
 from gpusel.statistics.prepared import Prepared
+from gpusel.statistics.significance import Test
 from gpusel.types import Floats
 from gpusel_kernels.arrays import Array, namespace, to_host
 

@@ -5,10 +5,11 @@ from gpusel.inputs.design import Design
 from gpusel.methods.markers.picking import RankedLists
 from gpusel.methods.registry import Method, register
 from gpusel.methods.request import Request
-from gpusel.statistics.evidence import Evidence, ModeratedTest
+from gpusel.statistics.evidence import Evidence
 from gpusel.statistics.linear import Nuisance
 from gpusel.statistics.moderated import moderated
 from gpusel.statistics.prepared import Prepared
+from gpusel.statistics.significance import ModeratedTest
 
 _SMALL_STUDY = 500
 """Under this many samples, five regions are too coarse, and this method finds more true genes."""
@@ -22,9 +23,8 @@ def _rank(prepared: Prepared, request: Request) -> RankedLists:
             "of freedom after the classes, batches and covariates. Use balanced_region, which tests nothing."
         )
     found = prepared.held("moderated", lambda: moderated(model))
-    ranking = RankedLists(
-        [found.t], True, Evidence.of(prepared, ModeratedTest(model, found)), prepared.varying
-    )
+    test = ModeratedTest(model, prepared.log_base() is not None, found)
+    ranking = RankedLists([found.t], True, Evidence.of(prepared, test), prepared.varying)
     ranking.settings = {"residual_df": model.freedom, "prior_df": min(found.prior_freedom, found.freedom)}
     return ranking
 
