@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from gpusel.methods.pairs.compare import pairwise as pairwise
     from gpusel.methods.pairs.result import Pairs as Pairs
     from gpusel.methods.pca.entropy import representation_entropy as representation_entropy
-    from gpusel.methods.results import Scores as Scores
-    from gpusel.methods.results import Selection as Selection
+    from gpusel.methods.scores import Scores as Scores
+    from gpusel.methods.selection import Selection as Selection
     from gpusel.models.model import Model as Model
     from gpusel.models.training import train as train
     from gpusel.scanpy.drop_in import rank_genes_groups as rank_genes_groups
@@ -39,8 +39,8 @@ _HOMES = {
     "Model": "models.model",
     "RegionNB": "estimators.region_nb",
     "Prepared": "statistics.prepared",
-    "Scores": "methods.results",
-    "Selection": "methods.results",
+    "Scores": "methods.scores",
+    "Selection": "methods.selection",
     "evaluate": "evaluation.evaluate",
     "example": "files",
     "highly_variable_genes": "scanpy.variable_genes",

@@ -8,7 +8,8 @@ import numpy as np
 from gpusel.checks import is_anndata, one_of
 from gpusel.methods.call import Call
 from gpusel.methods.registry import registry
-from gpusel.methods.results import Scores, Selection
+from gpusel.methods.scores import Scores
+from gpusel.methods.selection import Selection
 from gpusel.statistics.study import DataOptions
 from gpusel.types import Components, Direction, GeneCount, GeneList, GeneMask, MatrixLike, PerSample
 
@@ -135,7 +136,7 @@ def select(
     )  # fmt: skip
     if key_added is not None:
         _check_key(X, key_added, options.get("use_raw", False))
-    picked = call.scores(call.prepared()).picked(call.methods[0].name)
+    picked = call.scores(call.prepared()).picked()
     if key_added is not None:
         _mark(X, key_added, picked)
     return picked

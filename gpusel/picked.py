@@ -4,9 +4,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from gpusel.engine.view import Matrix, View, open_view
-from gpusel.methods.results import Selection
-from gpusel.statistics.jobs import SampleTotalsJob
+from gpusel.engine.view import Matrix, View
+from gpusel.methods.selection import Selection
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.preparing import Preparation, Survey, Values, fit_values, normalized, require_counts
 from gpusel.statistics.scale import Samples
@@ -100,13 +99,10 @@ def _require_same_genes(picked: Selection, matrix: Matrix) -> None:
 
 def _as_scored(study: Study, target_sum: float | None) -> View:
     """The view of X, normalised to the selection's total if it had one."""
-    data = study.data
-    if isinstance(data, Prepared):
-        raw, samples = data.raw, data.values.survey.samples
-    else:
-        raw, samples = open_view(data.matrix, study.resources), None
+    raw = study.opened()
     if target_sum is None:
         return raw
-    samples = samples or Samples.of(raw.reduce(SampleTotalsJob()))
+    known = study.data.values.survey.samples if isinstance(study.data, Prepared) else None
+    samples = known or Samples.in_view(raw)
     require_counts(raw, study.design.groups, samples)
     return normalized(raw, samples.total, target_sum)

@@ -15,7 +15,7 @@ from gpusel.bench.workloads import Workload
 from gpusel.checks import one_of
 from gpusel.engine.backends import BACKENDS, Resources, choose_backend
 from gpusel.methods.registry import registry
-from gpusel.methods.results import Selection
+from gpusel.methods.selection import Selection
 
 Row = dict[str, Any]
 _PCA_GENES = 100

@@ -73,9 +73,8 @@ def check_targets(
 def show(table: "pd.DataFrame") -> None:
     """A readable table on a terminal, and plain TSV in a pipe."""
     if not sys.stdout.isatty():
-        if isinstance(
-            sys.stdout, io.TextIOWrapper
-        ):  # Windows would write its code page, which lacks letters.
+        # Windows would write in its code page, which lacks many letters.
+        if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         try:
             write_delimited(table, sys.stdout, "\t")

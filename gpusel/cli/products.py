@@ -14,7 +14,7 @@ from gpusel.files import Dataset
 from gpusel.files.atomic import atomic_path
 
 if TYPE_CHECKING:
-    from gpusel.methods.results import Selection
+    from gpusel.methods.selection import Selection
     from gpusel.picked import PickedValues
 
 MATRIX_FORMATS = (".tsv", ".csv", ".npz")

@@ -88,7 +88,7 @@ def select(
         with designed(data, comparison, resources) as (data, design):
             call = Call.of(data, None, method, **design, **settings)
             prepared = call.prepared()
-            picked = call.scores(prepared).picked(call.methods[0].name)
+            picked = call.scores(prepared).picked()
         say_selection(picked)
         if matrix_out is not None or report is not None:
             from gpusel.picked import PickedValues

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpusel.cli.output import say
-from gpusel.methods.results import Selection
+from gpusel.methods.selection import Selection
 from gpusel.statistics.evidence import SIGNIFICANT
 
 _AS_GIVEN = {

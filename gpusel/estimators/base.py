@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from gpusel.checks import is_a, is_frame
 from gpusel.engine.backends import BackendName, Devices, Resources
-from gpusel.engine.view import View, open_view
 from gpusel.files.dataset import Dataset
 from gpusel.inputs.design import named_columns
 from gpusel.inputs.labels import from_list, per_sample
@@ -57,7 +56,7 @@ class Estimator(BaseEstimator):
         if (plain or bare) and not np.ma.is_masked(X):
             least = self._least_samples if fitting else 1
             X = check_array(X, True, ensure_all_finite=False, ensure_min_samples=least, estimator=self)
-        if isinstance(X, Prepared) and X.require_unchanged is not None:
+        if isinstance(X, Prepared):
             X.require_unchanged()
         columns = X.columns if is_frame(X) else ()
         # The columns that `fit` took as labels, batches or covariates are not genes.
@@ -98,9 +97,6 @@ class Estimator(BaseEstimator):
 
     def _resources(self) -> Resources:
         return Resources(self.backend, self.n_threads, self.memory_limit, self.devices)
-
-    def _view(self, data: Data) -> View:
-        return data.raw if isinstance(data, Prepared) else open_view(data.matrix, self._resources())
 
 
 def by_position(values: Any) -> Any:

@@ -13,8 +13,8 @@ from gpusel.engine.steps import Fill, apply
 from gpusel.engine.view import View, open_view
 from gpusel.files.dataset import Dataset
 from gpusel.inputs.matrix import Data, as_data
-from gpusel.models.guards import summarized
 from gpusel.statistics.preparing import normalized, require_counts
+from gpusel.statistics.scale import Samples
 from gpusel.types import Floats, Positions
 from gpusel_kernels.arrays import beside, namespace, on_device
 from gpusel_kernels.blocks import Sparse, values_of
@@ -54,7 +54,7 @@ def as_prepared(given: Any, view: View, target_sum: float | None, fills: Floats)
         return given
     narrow = open_view(as_data(given).matrix, Resources(), effort=0)
     if target_sum is not None:
-        samples = summarized(view)
+        samples = Samples.in_view(view)
         require_counts(view, Groups.single(view.shape[0]), samples)
         narrow = normalized(narrow, samples.total, target_sum)
     source = narrow.matrix.source

@@ -18,7 +18,7 @@ from gpusel.models.likelihood import log_joints
 from gpusel.models.narrowing import assembled, unfilled
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.preparing import Preparation, checked_ranges
-from gpusel.statistics.study import Study
+from gpusel.statistics.study import Study, view_of
 from gpusel.types import Floats, Names, Normalize
 from gpusel_kernels.arrays import to_host
 from gpusel_kernels.groups import Groups
@@ -128,7 +128,7 @@ class RegionNB(ClassifierMixin, Estimator):
         return hasattr(self, "classes_")
 
     def _verdict(self, X: Any) -> Verdict:
-        view = self._view(self._data(X)[1])
+        view = view_of(self._data(X)[1], self._resources())
         if len(self.columns_) < view.shape[1]:  # Only the genes in use are checked below.
             checked_ranges(view, Groups.single(view.shape[0]), allow_nan=self._fitted.missing != "raise")
         any_scale = self.any_scale or len(self.columns_) < _LEAST_GENES

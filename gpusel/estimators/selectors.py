@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from gpusel.checks import is_anndata, one_of
 from gpusel.engine.backends import Resources
 from gpusel.engine.sources.base import LocalSource
-from gpusel.engine.view import open_view
 from gpusel.errors import InputError
 from gpusel.estimators.base import Estimator, by_position
 from gpusel.estimators.columns import as_given, as_prepared
@@ -20,9 +19,10 @@ from gpusel.inputs.design import Design
 from gpusel.inputs.matrix import Data
 from gpusel.methods.call import Call
 from gpusel.methods.registry import registry, resolved
-from gpusel.methods.results import Scores
+from gpusel.methods.scores import Scores
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.preparing import checked_ranges
+from gpusel.statistics.study import view_of
 from gpusel.types import (
     Components,
     Direction,
@@ -71,7 +71,7 @@ class _Selector(SelectorMixin, Estimator):
         call = Call.of(X if is_anndata(X) else data, y, method, **options)
         prepared = call.prepared()
         scores = call.scores(prepared)
-        self.selection_ = scores.picked(call.methods[0].name)
+        self.selection_ = scores.picked()
         self._fills, self._missing = prepared.means()[np.sort(self.selection_.indices)], prepared.how.missing
         return scores
 
@@ -84,8 +84,7 @@ class _Selector(SelectorMixin, Estimator):
         raw = one_of("output", self.output, ("raw", "prepared")) == "raw"
         if raw and not isinstance(data.matrix.source, LocalSource):  # A lazy array stays lazy.
             return as_given(X, data, self.get_support(indices=True))
-        resources = Resources("auto", self.n_threads, self.memory_limit)
-        view = data.raw if isinstance(data, Prepared) else open_view(data.matrix, resources)
+        view = view_of(data, Resources("auto", self.n_threads, self.memory_limit))
         checked_ranges(view, Groups.single(view.shape[0]), allow_nan=self._missing != "raise")
         given = as_given(X, data, self.get_support(indices=True))
         return given if raw else as_prepared(given, view, self.selection_.settings["target_sum"], self._fills)

@@ -13,21 +13,16 @@ from gpusel.evaluation.classifiers import ClassifierName, as_estimator
 from gpusel.evaluation.fold import Plan, run_fold
 from gpusel.evaluation.result import Evaluation
 from gpusel.inputs.genes import located
-from gpusel.methods.call import Call
+from gpusel.methods.call import Call, PickingOptions, Restrictions
 from gpusel.methods.request import GENES_PER_CLASS, Pool
 from gpusel.models.bayes import smoothing
 from gpusel.models.folds import folds, with_default_for
+from gpusel.models.labelled import require_labels
 from gpusel.models.narrowing import holds_counts
-from gpusel.models.options import PickingOptions, require_labels
 from gpusel.models.splits import make_splits, pairs_of
 from gpusel.progress import progress
 from gpusel.statistics.by_class import Need
 from gpusel.types import GeneCount, GeneList, MatrixLike, PerSample, Positions
-
-_RESTRICTIONS = (
-    *("include", "exclude", "max_share", "mask", "min_samples"),
-    *("max_fdr", "min_log2_fold_change", "min_detected"),
-)
 
 
 def evaluate(
@@ -120,12 +115,8 @@ def evaluate(
     data, design, request = call.study.data, call.study.design, call.request
     alpha = smoothing(alpha, request.n_regions, bayes=estimator is None)
     lists, default = _lists(genes, data.matrix, asked or []), GENES_PER_CLASS * design.groups.n_classes
-    if (
-        groups is None
-        and train is None
-        and isinstance(cv, int | None)
-        and (pairs := pairs_of(design)) is not None
-    ):
+    plain_folds = groups is None and train is None and isinstance(cv, int | None)
+    if plain_folds and (pairs := pairs_of(design)) is not None:
         groups, cv = pairs, min(cv or 5, int(pairs.max()) + 1)
     splits = make_splits(data, design.groups, cv, repeats, groups, train, seed)
     only_lists = bool(lists) and asked is None
@@ -190,7 +181,7 @@ def _lists(genes: Any, matrix: Matrix, methods: list[str]) -> dict[str, Position
 
 
 def _refuse_restrictions(options: Mapping[str, Any]) -> None:
-    for name in _RESTRICTIONS:
+    for name in Restrictions.__annotations__:
         if (value := options.get(name)) is None or (isinstance(value, list) and not value):
             continue
         raise InputError(

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-Mask: TypeAlias = NDArray[np.bool_]
+from gpusel.types import Mask
+
 Texts: TypeAlias = NDArray[np.object_]
-Names: TypeAlias = "Sequence[object] | NDArray[np.generic] | pa.Array"
+AnyTexts: TypeAlias = "Sequence[object] | NDArray[np.generic] | pa.Array"
 
 # These patterns match headings after `plain` has removed their case and punctuation.
 _ID = "(id|names?|no|number)"
@@ -80,7 +81,7 @@ FILE_ENDING = (
 )
 
 
-def texts(names: Names) -> pa.Array:
+def texts(names: AnyTexts) -> pa.Array:
     """Names of any type as an Arrow string array."""
     if isinstance(names, pa.Array):
         return names
@@ -95,12 +96,12 @@ def flags(mask: pa.Array) -> Mask:
     return mask.fill_null(False).to_numpy(zero_copy_only=False, writable=True)
 
 
-def looks_like(names: Names, pattern: str, ignore_case: bool = True) -> Mask:
+def looks_like(names: AnyTexts, pattern: str, ignore_case: bool = True) -> Mask:
     """Which names match the whole pattern."""
     return flags(pc.match_substring_regex(texts(names), f"^(?:{pattern})$", ignore_case=ignore_case))
 
 
-def plain(names: Names) -> pa.Array:
+def plain(names: AnyTexts) -> pa.Array:
     """Headings in lower case, without spaces or punctuation."""
     lower = pc.utf8_lower(texts(names))
     characters = (lower.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
@@ -110,7 +111,7 @@ def plain(names: Names) -> pa.Array:
     return lower
 
 
-def headed(names: Names, pattern: str) -> Mask:
+def headed(names: AnyTexts, pattern: str) -> Mask:
     """Which headings match the pattern, however they are spelt."""
     return looks_like(plain(names), pattern)
 
@@ -120,7 +121,7 @@ def is_headed(name: str, pattern: str) -> bool:
     return bool(headed([name], pattern)[0])
 
 
-def among(names: Names, others: Names) -> Mask:
+def among(names: AnyTexts, others: AnyTexts) -> Mask:
     """Which names are among the others."""
     return flags(pc.is_in(texts(names), texts(others)))
 
@@ -149,7 +150,7 @@ def told_apart(headings: Sequence[str]) -> list[str]:
     return numbered
 
 
-def loose(names: Names) -> pa.Array:
+def loose(names: AnyTexts) -> pa.Array:
     """Sample names without what tools change in them: folder, file ending, case, and R's X and dots."""
     names = pc.utf8_lower(texts(names))
     for pattern, replacement in [

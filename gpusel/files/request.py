@@ -12,7 +12,8 @@ import pyarrow as pa
 from gpusel.errors import InputError, Option
 from gpusel.files import names
 from gpusel.files.labels.sheet import Sheet
-from gpusel.files.names import Mask, Names
+from gpusel.files.names import AnyTexts
+from gpusel.types import Mask
 
 Axis: TypeAlias = Literal["rows", "columns"]
 
@@ -62,7 +63,7 @@ class Request:
         """Whether the sheet has a column of this name."""
         return any(names.find_column(column, sheet.headings) is not None for sheet in self.sheets)
 
-    def listed(self, cells: Names) -> Mask:
+    def listed(self, cells: AnyTexts) -> Mask:
         """Which of these the sheet names."""
         if not len(self.sheet_names):
             return np.zeros(len(cells), bool)

@@ -16,7 +16,7 @@ from gpusel_kernels.threads import available_threads, parallel, shares, worthwhi
 _THREAD_TILE = 2**22
 
 
-class _Columns(LocalSource):
+class _FrameSource(LocalSource):
     """A column is a NumPy view, or the frame's own column, which is converted only while it is read."""
 
     def __init__(self, columns: list[Any], dtype: np.dtype[Any], convert: Callable[[Any], Array]) -> None:
@@ -24,7 +24,7 @@ class _Columns(LocalSource):
         self._columns, self._convert = columns, convert
         self._plain = all(isinstance(column, np.ndarray) for column in columns)
 
-    def opened(self, backend: Backend) -> "_Columns":
+    def opened(self, backend: Backend) -> "_FrameSource":
         """Tiles are made small enough that the kernels find the stacked copy still in cache."""
         self.ample_bytes = min(_THREAD_TILE * max(backend.threads, 2), LocalSource.ample_bytes)
         return self
@@ -52,13 +52,8 @@ class _Columns(LocalSource):
 
 
 def _not_numbers(column: object, dtype: object) -> TypeError:
-    return InputTypeError(
-        f"Column {column!r} of ",
-        X,
-        f" holds {dtype} values, not numbers. Drop it, or pass its name as ",
-        Y,
-        ".",
-    )
+    advice = f" holds {dtype} values, not numbers. Drop it, or pass its name as "
+    return InputTypeError(f"Column {column!r} of ", X, advice, Y, ".")
 
 
 def from_pandas(frame: Any) -> Any:
@@ -79,14 +74,15 @@ def from_pandas(frame: Any) -> Any:
         ends = [frame.iloc[:1, column].to_numpy() for column in (0, -1)]
         if ends[0].base is ends[1].base and np.may_share_memory(frame.iloc[:1].to_numpy(), ends[0]):
             return frame.to_numpy()
-    if hasattr(
-        frame, "_iter_column_arrays"
-    ):  # The public way makes a Series a column, which takes far longer.
+    # The public way makes a Series of each column, which takes far longer.
+    if hasattr(frame, "_iter_column_arrays"):
         columns = list(frame._iter_column_arrays())
     else:
         columns = [c.to_numpy() if isinstance(c.dtype, np.dtype) else c.array for _, c in frame.items()]
     common = np.result_type(*kinds) if plain else np.dtype(np.float64)
-    return _Columns(columns, common, lambda part: pd.Series(part).to_numpy(dtype=np.float64, na_value=np.nan))
+    return _FrameSource(
+        columns, common, lambda part: pd.Series(part).to_numpy(dtype=np.float64, na_value=np.nan)
+    )
 
 
 def from_polars(frame: Any) -> Any:
@@ -106,4 +102,4 @@ def from_polars(frame: Any) -> Any:
     if plain and max(frame.n_chunks("all")) == 1:
         columns = [column.to_numpy() for column in columns]
         common = np.result_type(*{column.dtype for column in columns})
-    return _Columns(columns, common, lambda part: part.cast(pl.Float64).to_numpy())
+    return _FrameSource(columns, common, lambda part: part.cast(pl.Float64).to_numpy())

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusel.checks import is_a, is_anndata, is_frame, one_of
 from gpusel.engine.sources.base import Source, check_2d
-from gpusel.engine.sources.disk.layouts import Subset
+from gpusel.engine.sources.disk.layouts import Submatrix
 from gpusel.engine.sources.disk.opening import on_disk
 from gpusel.engine.sources.memory import DenseSource, SparseSource, corrupt
 from gpusel.engine.view import Matrix
@@ -137,7 +137,7 @@ def _backed_view(view: Any, layer: str | None, use_raw: bool) -> Source | None:
     if use_raw and not whole.isbacked:
         return None
     source = on_disk(whole.raw.X if use_raw else whole.X if layer is None else whole.layers[layer])
-    return source and Subset(source, view._oidx, slice(None) if use_raw else view._vidx)
+    return source and Submatrix(source, view._oidx, slice(None) if use_raw else view._vidx)
 
 
 def _loaded(column: Any) -> Any:

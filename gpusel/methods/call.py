@@ -2,20 +2,42 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, TypedDict, cast
 
 from gpusel.checks import unexpected_keywords
 from gpusel.methods.registry import Method, effort, named, own_options, registry, resolved, wants_labels
 from gpusel.methods.request import Request
-from gpusel.methods.results import Scores
+from gpusel.methods.scores import Scores
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.study import DataOptions, Study
+from gpusel.types import Direction, GeneList, GeneMask, PerSample
 
-_DESIGN = ("batch", "covariates", "reference")
-_REQUEST = (
-    *("k", "direction", "n_regions", "mask", "min_samples", "include", "exclude", "max_share"),
-    *("max_fdr", "min_log2_fold_change", "min_detected"),
-)
+
+class DesignOptions(TypedDict, total=False):
+    batch: PerSample
+    covariates: PerSample
+    reference: Any
+
+
+class Restrictions(TypedDict, total=False):
+    include: GeneList
+    exclude: GeneList
+    max_share: float | None
+    mask: GeneMask
+    min_samples: int | None
+    max_fdr: float | None
+    min_log2_fold_change: float | None
+    min_detected: float | None
+
+
+class PickingOptions(DataOptions, DesignOptions, Restrictions, total=False):
+    """The keywords that `evaluate` and `train` share with `select`, whose docstring describes them."""
+
+    direction: Direction
+    n_regions: int
+
+
+_REQUEST = "k", "direction", "n_regions", *Restrictions.__annotations__
 
 
 @dataclass(frozen=True)
@@ -43,7 +65,7 @@ class Call:
         columns of a frame.
         """
         declared = [name for method in registry().values() for name in method.options]
-        unexpected_keywords(keywords, [*_DESIGN, *_REQUEST, *DataOptions.__annotations__, *declared])
+        unexpected_keywords(keywords, {"k", *PickingOptions.__annotations__, *declared})
 
         def among(names: Iterable[str]) -> dict[str, Any]:
             return {name: keywords[name] for name in names if name in keywords}
@@ -51,9 +73,8 @@ class Call:
         asked, own = None if methods is None else named(methods), own_options(keywords)
         options = cast(DataOptions, among(DataOptions.__annotations__))
         batched = asked is not None and all("batch" in method.adjusts for method in asked)
-        study = Study.of(
-            X, y, options, labelled=wants_labels(asked, own), batched=batched, also=also, **among(_DESIGN)
-        )
+        terms, labelled = among(DesignOptions.__annotations__), wants_labels(asked, own)
+        study = Study.of(X, y, options, labelled=labelled, batched=batched, also=also, **terms)
         chosen = resolved(asked, study.design, own)
         return cls(study, chosen, Request.of(study.data, options=own, picking=picking, **among(_REQUEST)))
 

@@ -15,7 +15,6 @@ from gpusel.models.guards import (
     nearly_empty,
     other_scales,
     require_same_scale,
-    summarized,
 )
 from gpusel.models.likelihood import log_joints
 from gpusel.models.logistic import Logistic
@@ -80,14 +79,14 @@ class Fitted:
         columns = np.flatnonzero(np.isin(origins, self.classifier.columns))
         present = np.searchsorted(self.classifier.columns, origins[columns])
         classifier = replace(self.classifier.only(present), columns=np.arange(len(columns)))
-        samples = own = summarized(view)
+        samples = own = Samples.in_view(view)
         if self.target_sum is not None:
             require_counts(view, everyone, samples)
         narrow, filled, known = view, 0, np.ones(view.shape[0])
         if len(columns):
             narrow, ranges = checked_ranges(view.take(columns), everyone, allow_nan=self.missing != "raise")
             narrow, filled = narrow.in_memory(), int(ranges["missing"].sum())
-            own = samples if len(columns) == len(origins) else summarized(narrow)
+            own = samples if len(columns) == len(origins) else Samples.in_view(narrow)
         if filled:
             known -= marked(narrow, MarkGaps()) / len(columns)
 

@@ -10,15 +10,12 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from gpusel.engine.job import SAMPLES
-from gpusel.engine.steps import Fill
-from gpusel.engine.view import Matrix, View
+from gpusel.engine.view import Matrix
 from gpusel.errors import InputError, Option
 from gpusel.statistics.collecting import LARGEST
-from gpusel.statistics.jobs import MomentsJob, SampleTotalsJob
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.scale import LARGEST_LOG, Samples
 from gpusel.types import Floats, Mask, Positions
-from gpusel_kernels.arrays import to_host
 
 Kind: TypeAlias = Literal["counts", "whole", "real"]
 """Whole numbers from 0 with some zeros; whole numbers above 0; or anything else."""
@@ -60,10 +57,6 @@ def _fractional(samples: Samples) -> Floats:
     return samples.fractional / np.maximum(samples.nonzero, 1)
 
 
-def summarized(view: View) -> Samples:
-    return Samples.of(view.reduce(SampleTotalsJob()))
-
-
 def kind_of(samples: Samples) -> Kind:
     if samples.fractional.any() or (samples.low < 0).any():
         return "real"
@@ -89,13 +82,11 @@ class Seen:
     def of(cls, whole: Prepared, narrow: Prepared, columns: Positions) -> "Seen":
         """`columns` has the classifier's genes in `narrow`, which holds some or all of the genes of `whole`."""
         rows, shares = whole.groups.rows, None
-        own = everywhere = (whole.values.survey.samples or summarized(whole.raw)).only(rows)
+        own = everywhere = (whole.values.survey.samples or Samples.in_view(whole.raw)).only(rows)
         if 0 < len(columns) < whole.shape[1]:
-            own = summarized(narrow.raw.take(columns)).only(rows)
+            own = Samples.in_view(narrow.raw.take(columns)).only(rows)
         if whole.target_sum is not None:
-            raw = whole.raw if whole.values.fills is None else whole.raw.then(Fill(np.zeros(whole.shape[1])))
-            found = raw.reduce(MomentsJob(whole.groups))
-            totals = to_host(found["sums"])[0] + whole.groups.sizes[:, None] * to_host(found["origin"])
+            totals = whole.raw_totals(whole.groups)
             shares = (totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300)).max(axis=0).clip(0, 1)
         profiles = Profile.of(everywhere), Profile.of(own)
         return cls(kind_of(everywhere), *profiles, narrow.low[columns], narrow.high[columns], shares)

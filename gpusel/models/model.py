@@ -10,18 +10,18 @@ import numpy as np
 from gpusel.checks import is_a, is_frame, unexpected_keywords
 from gpusel.engine.backends import Resources
 from gpusel.engine.steps import Unlog
-from gpusel.engine.view import Matrix, View, open_view
+from gpusel.engine.view import Matrix, View
 from gpusel.errors import InputError, Name, Option
-from gpusel.inputs.matrix import as_data
-from gpusel.methods.results import Selection
+from gpusel.inputs.matrix import Data, as_data
+from gpusel.methods.selection import Selection
 from gpusel.models.fitted import EMPTY
-from gpusel.models.guards import kind_of, require_same_kind, summarized
+from gpusel.models.guards import kind_of, require_same_kind
 from gpusel.models.matching import matched
 from gpusel.models.model_file import Stored, read_model, write_model
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.preparing import MissingValueError
-from gpusel.statistics.scale import LARGEST_LOG
-from gpusel.statistics.study import SourceOptions
+from gpusel.statistics.scale import LARGEST_LOG, Samples
+from gpusel.statistics.study import SourceOptions, grouped, view_of
 from gpusel.types import Floats, Names
 
 if TYPE_CHECKING:
@@ -159,13 +159,7 @@ class Model:
         matrix = self._matrix(X, options)
         places, notes = matched(stored.genes, fitted, matrix, options.get("allow_absent", False))
         origins = np.argsort(places)[np.count_nonzero(places < 0) :]
-        if isinstance(X, Prepared):
-            view = X.raw
-        else:
-            given: dict[str, Any] = {
-                name: value for name, value in options.items() if hasattr(Resources, name)
-            }
-            view = open_view(matrix, Resources(**given))
+        view = view_of(X if isinstance(X, Prepared) else Data(matrix), grouped(Resources, options))
         view = view.take(places[origins])
         if stored.log_base is not None and _is_logged(view):
             view = view.then(Unlog(stored.log_base))
@@ -179,10 +173,8 @@ class Model:
         doubted = verdict.doubted
         if not (any_scale or fitted.target_sum or doubted.all()):
             require_same_kind(fitted.seen.kind, kind_of(verdict.samples.only(np.flatnonzero(~doubted))))
-        probabilities, classes = (
-            np.exp(fitted.log_probabilities(verdict)),
-            stored.classes[verdict.scores.argmax(axis=1)],
-        )
+        probabilities = np.exp(fitted.log_probabilities(verdict))
+        classes = stored.classes[verdict.scores.argmax(axis=1)]
         reasons = np.select(list(verdict.doubts.values()), list(verdict.doubts), "")
         if verdict.filled:
             notes.append(f"Filled {verdict.filled:,} missing values with their gene's training mean.")
@@ -195,7 +187,7 @@ class Model:
         return _Prediction(classes, probabilities, reasons, notes, matrix.samples)
 
     def _matrix(self, X: Any, options: PredictOptions) -> Matrix:
-        if isinstance(X, Prepared) and X.require_unchanged is not None:
+        if isinstance(X, Prepared):
             X.require_unchanged()
         if is_a(X, "pandas", "Series"):
             X = X.to_frame().T.infer_objects()
@@ -219,5 +211,5 @@ class Model:
 
 
 def _is_logged(view: View) -> bool:
-    samples = summarized(view)
+    samples = Samples.in_view(view)
     return bool(samples.high.max() <= LARGEST_LOG and samples.fractional.any())

@@ -57,12 +57,10 @@ def write_model(stored: Stored, path: Path) -> None:
 
 
 def _content(stored: Stored) -> Content:
-    fitted, seen, genes, classifier = (
-        stored.fitted,
-        stored.fitted.seen,
-        stored.genes,
-        stored.fitted.classifier,
-    )
+    fitted = stored.fitted
+    seen = stored.fitted.seen
+    genes = stored.genes
+    classifier = stored.fitted.classifier
     own: Content
     if isinstance(classifier, Bayes):
         own = {"classifier": "bayes", "alpha": classifier.alpha, "class_sizes": classifier.sizes}
@@ -161,10 +159,8 @@ def _classifier(content: Content) -> Classifier:
     k, m = len(content["columns"]), len(classes)
     columns, fills = _columns(content, k), _numbers(content, "fills", "if", (k,))
     if content["classifier"] == "logistic":
-        weights, intercepts = (
-            _numbers(content, "weights", "if", (k, m)),
-            _numbers(content, "intercepts", "if", (m,)),
-        )
+        weights = _numbers(content, "weights", "if", (k, m))
+        intercepts = _numbers(content, "intercepts", "if", (m,))
         return Logistic(columns, weights, intercepts, fills)
     _require(content["classifier"] == "bayes", "classifier")
     d, sizes = np.array(content["counts"], ndmin=1).shape[-1], _numbers(content, "class_sizes", "i", (m,))

@@ -8,19 +8,19 @@ import numpy as np
 import gpusel
 from gpusel.checks import one_of, whole_number
 from gpusel.errors import InputError, Name
-from gpusel.methods.call import Call
+from gpusel.methods.call import Call, PickingOptions
 from gpusel.methods.registry import registry
 from gpusel.models.bayes import fit_bayes, smoothing
 from gpusel.models.calibration import Calibration, calibrated
 from gpusel.models.fitted import Classifier, Fitted, scores_of
 from gpusel.models.folds import folds, with_default_for
 from gpusel.models.guards import Seen
+from gpusel.models.labelled import require_labels
 from gpusel.models.logistic import fit_logistic
 from gpusel.models.matching import TrainingGenes
 from gpusel.models.model import Model
 from gpusel.models.model_file import Stored
 from gpusel.models.narrowing import holds_counts, narrowed, on_own_counts, unfilled
-from gpusel.models.options import PickingOptions, require_labels
 from gpusel.models.splits import Split, held_out, pairs_of
 from gpusel.progress import progress
 from gpusel.statistics.prepared import Prepared
@@ -119,7 +119,7 @@ def train(
     splits = held_out(call.study.data, design.groups, groups, seed) if calibrate else []
 
     whole = call.prepared(1 + len(splits))
-    picked = call.scores(whole).picked(call.methods[0].name)
+    picked = call.scores(whole).picked()
     if not len(picked):
         raise InputError(
             "No gene passes ", Name(next(iter(request.filters.given))), ", so there is nothing to learn."

@@ -88,9 +88,8 @@ def key(
         bbox_transform=_margin(ax), frameon=False, fontsize=8, title_fontsize=8, alignment="left", borderpad=0,
         borderaxespad=0, handlelength=1.1, labelspacing=max(0.45, size / 8 - 0.95),
     )  # fmt: skip
-    for text, name in zip(
-        legend.get_texts(), names, strict=True
-    ):  # A legend drops names that start with "_".
+    # The names are set only now, as a legend would drop those that start with "_".
+    for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=name, parse_math=False)
 
 

@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 
 from gpusel.checks import one_of, whole_number
 from gpusel.methods.markers.terms import ratio
-from gpusel.methods.results import Selection
+from gpusel.methods.selection import Selection
 from gpusel.picked import PickedValues
 from gpusel.plot.batches import TRACK, Blocks, key_size, track
 from gpusel.plot.canvas import BAR_ROOM, MANY_MARKS, Target, axes, colour_bar, grid, key, label, room, ticks

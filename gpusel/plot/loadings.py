@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from gpusel.methods.results import Selection
+from gpusel.methods.selection import Selection
 from gpusel.plot.canvas import BLUE, RED, Target, axes, plain
 
 

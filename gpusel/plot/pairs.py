@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from gpusel.methods.results import Selection
+from gpusel.methods.selection import Selection
 from gpusel.picked import require_selection
 from gpusel.plot.canvas import BLUE, Target, axes, label, plain, room
 

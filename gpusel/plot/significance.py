@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gpusel.checks import whole_number
-from gpusel.methods.results import Selection
+from gpusel.methods.selection import Selection
 from gpusel.picked import gene_names, require_selection
 from gpusel.plot import canvas
 from gpusel.plot.canvas import BLUE, MANY_MARKS, RED, Target, axes, room

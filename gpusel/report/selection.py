@@ -7,7 +7,7 @@ import pandas as pd
 
 from gpusel import plot
 from gpusel.methods.registry import registry
-from gpusel.methods.results import Selection
+from gpusel.methods.selection import Selection
 from gpusel.picked import PickedValues
 from gpusel.plot.significance import comparisons
 from gpusel.report import words

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.methods.results import Selection
+from gpusel.methods.selection import Selection
 from gpusel.statistics.evidence import SIGNIFICANT
 
 Facts = Mapping[str, Any]

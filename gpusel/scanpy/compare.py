@@ -15,7 +15,7 @@ from gpusel.methods.markers.formulas import Formula, welch_freedom
 from gpusel.methods.markers.picking import rounded
 from gpusel.methods.markers.terms import Sides, Terms
 from gpusel.methods.registry import registry
-from gpusel.scanpy.records import Columns
+from gpusel.scanpy.records import Tables
 from gpusel.statistics import pvalues
 from gpusel.statistics.by_class import NEGLIGIBLE, Statistics
 from gpusel.statistics.prepared import Prepared
@@ -54,7 +54,7 @@ class Comparison:
 
     def columns(
         self, prepared: Prepared, codes: Positions, log_base: float | None, genes: Positions | None = None
-    ) -> Columns:
+    ) -> Tables:
         """A row for each of the classes `codes`, and a column for each of `genes` (by default all).
 
         `log_base` is None if the values are not logarithms.
@@ -92,7 +92,7 @@ class Comparison:
             )
         return columns
 
-    def _scored(self, stats: Statistics, rows: Array, means: Sides, backend: Backend) -> Columns:
+    def _scored(self, stats: Statistics, rows: Array, means: Sides, backend: Backend) -> Tables:
         """The columns of a tile of genes, except for the fold changes."""
         t = Terms(self._ranks_corrected(stats) if self.method == "wilcoxon" else stats, backend)
         xp, sizes = t.xp, t.sizes

@@ -9,14 +9,14 @@ from gpusel.engine.backends import Resources
 from gpusel.engine.sources.base import LocalSource
 from gpusel.engine.view import open_view
 from gpusel.errors import InputError
-from gpusel.scanpy.records import Columns
+from gpusel.scanpy.records import Tables
 from gpusel.statistics.prepared import Prepared
 from gpusel.types import Positions
 
 
 def coefficients(
     prepared: Prepared, codes: Positions, genes: Positions | None, rankby_abs: bool, options: dict[str, Any]
-) -> Columns:
+) -> Tables:
     """A row for each of the classes `codes`, from one model that is fitted on just their cells.
 
     `genes` are positions among the prepared genes. `options` go to `LogisticRegression`.

@@ -14,7 +14,7 @@ from gpusel.types import Names
 from gpusel_kernels.arrays import Array, namespace, on_device, to_host
 from gpusel_kernels.threads import parallel, spans, worthwhile
 
-Columns: TypeAlias = dict[str, Array]
+Tables: TypeAlias = dict[str, Array]
 """C-contiguous arrays of shape (groups, genes), all on the host or all on one GPU.
 
 `scores` and `logfoldchanges` are float32 and `pvals` float64. The float32 `tier`, `key` and `gap` put the
@@ -28,7 +28,7 @@ _DEVICE_BLOCK = 2**22
 """How many entries are sorted at a time. CuPy's sort takes about 40 bytes for each."""
 
 
-def ranked(columns: Columns, count: int, correction: str, backend: Backend) -> dict[str, Array]:
+def ranked(columns: Tables, count: int, correction: str, backend: Backend) -> dict[str, Array]:
     """Host tables of shape (count, groups), with each group's best genes. `order` has those genes' columns.
 
     To save memory this sorts `columns` in place, and then empties it.

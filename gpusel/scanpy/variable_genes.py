@@ -29,7 +29,7 @@ from gpusel_kernels.arrays import Array
 from gpusel_kernels.groups import Groups
 
 Flavor: TypeAlias = Literal["seurat", "cell_ranger", "seurat_v3", "seurat_v3_paper", "pearson_residuals"]
-Columns: TypeAlias = dict[str, Array]
+VarColumns: TypeAlias = dict[str, Array]
 
 _DEFAULT = Cutoffs()
 _VAR_COLUMNS = (
@@ -262,7 +262,7 @@ def _marked(order: Positions, count: int) -> Mask:
     return np.isin(np.arange(len(order)), order[:count])
 
 
-def _dispersion_columns(found: Dispersions, rule: int | Cutoffs, batched: bool) -> Columns:
+def _dispersion_columns(found: Dispersions, rule: int | Cutoffs, batched: bool) -> VarColumns:
     columns, chosen = dict[str, Array](found.averages()), found.chosen(rule)
     if not batched:
         if isinstance(rule, int) and chosen.sum() < min(rule, chosen.size):
@@ -280,13 +280,11 @@ def _dispersion_columns(found: Dispersions, rule: int | Cutoffs, batched: bool) 
     }
 
 
-def _rank_columns(scores: Floats, flavor: str, n_top: int, batched: bool) -> Columns:
+def _rank_columns(scores: Floats, flavor: str, n_top: int, batched: bool) -> VarColumns:
     ranks = BatchRanks.of(scores, n_top, sort="quicksort")
     votes = {"highly_variable_nbatches": ranks.n_batches} if batched else {}
-    rank, marked = (
-        {"highly_variable_rank": ranks.median_rank},
-        _marked(ranks.order(flavor == "seurat_v3"), n_top),
-    )
+    rank = {"highly_variable_rank": ranks.median_rank}
+    marked = _marked(ranks.order(flavor == "seurat_v3"), n_top)
     if flavor != "pearson_residuals":
         return {**votes, **rank, "variances_norm": scores.mean(axis=0), "highly_variable": marked}
     everywhere = {"highly_variable_intersection": ranks.n_batches == len(scores)} if batched else {}
@@ -299,7 +297,7 @@ def _rank_columns(scores: Floats, flavor: str, n_top: int, batched: bool) -> Col
     }
 
 
-def _write(adata: Any, columns: Columns, flavor: str, layer: str | None, subset: bool) -> None:
+def _write(adata: Any, columns: VarColumns, flavor: str, layer: str | None, subset: bool) -> None:
     about = {"computed_on": layer or "adata.X"} if flavor == "pearson_residuals" else {}
     adata.uns["hvg"] = {"flavor": flavor, **about}
     if flavor != "pearson_residuals":  # The columns come in scanpy's order.

@@ -92,6 +92,11 @@ class Statistics:
         }
         return replace(self, boost=None, **scaled)
 
+    def side_sizes(self, code: int) -> tuple[float, float]:
+        """How many samples a class has, and how many it is compared with. The statistics must be on the host."""
+        size, reference = self.sizes[code, 0], self.contrast.reference
+        return size, self.n - size if reference is None else self.sizes[reference, 0]
+
     def sides(self, table: Array, total: Array) -> tuple[Array, Array]:
         """A table of sums or counts, for each sample of the class and for each sample that it is compared with.
 

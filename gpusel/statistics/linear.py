@@ -181,10 +181,8 @@ class _ProductsJob(Job):
 
     def add(self, tile: Tile, out: Totals, backend: Backend) -> None:
         block, xp = tile.block, backend.xp
-        own, shift = (
-            xp.asarray(self.covariates[tile.window.rows]),
-            xp.asarray(self.shift[tile.window.columns]),
-        )
+        own = xp.asarray(self.covariates[tile.window.rows])
+        shift = xp.asarray(self.shift[tile.window.columns])
         if isinstance(block, Sparse):
             products = (with_values(block, to_float64(block.data)).T.as_matrix() @ own).T
             out["sums"][0] += products - own.sum(axis=0)[:, None] * shift

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,8 +21,9 @@ from gpusel.statistics.linear import LinearModel, fit_linear
 from gpusel.statistics.preparing import Preparation, Values, fit_values
 from gpusel.statistics.scale import likely_base
 from gpusel.types import Floats, Mask, Names, Positions
-from gpusel_kernels.arrays import Array, to_host
+from gpusel_kernels.arrays import to_host
 from gpusel_kernels.groups import Groups
+from gpusel_kernels.threads import spans
 
 Held = TypeVar("Held")
 
@@ -29,6 +31,10 @@ _ROUND_BYTES = 2**30
 """Batches share their passes until their statistics take this much."""
 _CELL_BYTES = 64
 """The statistics of one class and gene in one batch take about this much."""
+
+
+def _no_check() -> None:
+    """Data that one call prepares for itself has no time to change."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,8 +60,8 @@ class Prepared(Data):
     values: Values
     terms: tuple[Any, Any] = (None, None)
     """The `batch` and `covariates` that `prepare` got, which also apply to other labels."""
-    require_unchanged: Callable[[], None] | None = None
-    """For an object that the caller holds: raises if X is no longer what was prepared."""
+    require_unchanged: Callable[[], None] = _no_check
+    """Raises if X is no longer what `prepare` got."""
     anndata: tuple[Any, str | None, bool] | None = None
     """If X was an AnnData: it, and the `layer` and `use_raw` that were read. `rank_genes_groups` writes to it."""
     _held: dict[Hashable, Any] = field(default_factory=dict)
@@ -177,28 +183,17 @@ class Prepared(Data):
             yield np.arange(design.groups.n_classes), self.statistics(need, n_regions)
             return
         design.require_shared_batches()
-        batches, waiting = design.batches.groups, []
-        for rows in np.split(batches.order, batches.starts[1:-1]):
-            groups, codes = compacted(Groups(design.groups.codes[rows], design.groups.n_classes))
-            if design.reference is None and (len(codes) > 1 or design.classes is None):
-                waiting.append((codes, Stratum(rows, groups)))
-            elif len(codes) > 1 and design.reference is not None and design.reference in codes:
-                waiting.append((codes, Stratum(rows, groups, int(np.searchsorted(codes, design.reference)))))
-        each = (
-            (_CELL_BYTES + 8 * n_regions * (Need.REGIONS in need)) * n_genes * max(len(c) for c, _ in waiting)
-        )
+        waiting = list(_strata(design))
+        cell_bytes = _CELL_BYTES + 8 * n_regions * (Need.REGIONS in need)
+        each = cell_bytes * n_genes * max(len(codes) for codes, _ in waiting)
         with self.backend.activate():
             together = max(min(_ROUND_BYTES, self.backend.room() // 4) // each, 1)
-        for first in range(0, len(waiting), together):
-            codes_of, strata = zip(*waiting[first : first + together], strict=True)
-
-            def first_pass(strata: tuple[Stratum, ...] = strata) -> list[Any]:
-                return moments_by_stratum(self.view, strata, self.values.dropped)
-
+        for some in spans(len(waiting), together):
+            codes, strata = zip(*waiting[some], strict=True)
+            first_pass = partial(moments_by_stratum, self.view, strata, self.values.dropped)
             moments = self.held("batches", first_pass) if together >= len(waiting) else first_pass()
-            yield from zip(
-                codes_of, map(completed, moments, further(self.view, moments, need, n_regions)), strict=True
-            )
+            fields = further(self.view, moments, need, n_regions)
+            yield from zip(codes, map(completed, moments, fields), strict=True)
 
     def linear_model(self) -> LinearModel:
         """Every gene's fit on the classes, batches and covariates."""
@@ -212,9 +207,8 @@ class Prepared(Data):
     def means(self) -> Floats:
         """Each gene's mean. For a gene that had gaps, it is the very value that filled them."""
         values = self.values
-        means = np.clip(
-            self.held("means", lambda: to_host(values.moments.stats.overall_means())), self.low, self.high
-        )
+        means = self.held("means", lambda: to_host(values.moments.stats.overall_means()))
+        means = np.clip(means, self.low, self.high)
         return means if values.fills is None else np.where(values.missing > 0, values.fills, means)
 
     def log_base(self) -> float | None:
@@ -223,10 +217,7 @@ class Prepared(Data):
             return float(np.e)
         if self.values.survey.scale != "logarithms":
             return None
-
-        def guess() -> float:
-            return likely_base(self.view, self.groups.rows, self.low, self.high, self.detections)
-
+        guess = partial(likely_base, self.view, self.groups.rows, self.low, self.high, self.detections)
         return self.how.log_base or self.held("base", guess)
 
     def count_shares(self) -> Floats:
@@ -237,16 +228,31 @@ class Prepared(Data):
             )
 
         def compute() -> Floats:
-            view, base = self.raw, self.log_base()
-            if self.values.fills is not None:
-                view = view.then(Fill(np.zeros(self.shape[1])))
-            if base is not None and self.target_sum is None:
-                view = view.then(Unlog(base))
-            found: dict[str, Array] = view.reduce(MomentsJob(self.groups.pooled()))
-            totals = to_host(found["sums"][0, 0] + self.groups.size * found["origin"])
+            base = self.log_base() if self.target_sum is None else None
+            totals = self.raw_totals(self.groups.pooled(), base)[0]
             return totals / (totals.sum() or 1)
 
         return self.held("shares", compute)
+
+    def raw_totals(self, groups: Groups, log_base: float | None = None) -> Floats:
+        """The sums (groups, genes) of the values as they were given, without gaps, and unlogged from a base."""
+        view = self.raw if self.values.fills is None else self.raw.then(Fill(np.zeros(self.shape[1])))
+        found = (view if log_base is None else view.then(Unlog(log_base))).reduce(MomentsJob(groups))
+        return to_host(found["sums"])[0] + groups.sizes[:, None] * to_host(found["origin"])
+
+
+def _strata(design: Design) -> Iterator[tuple[Positions, Stratum]]:
+    """Each batch that has something to compare, with the codes of the classes in it."""
+    assert design.batches is not None
+    for batch in range(design.batches.groups.n_classes):
+        rows = design.batches.groups.members(batch)
+        groups, codes = compacted(Groups(design.groups.codes[rows], design.groups.n_classes))
+        if len(codes) == 1 and design.classes is not None:
+            continue
+        if design.reference is None:
+            yield codes, Stratum(rows, groups)
+        elif design.reference in codes:
+            yield codes, Stratum(rows, groups, int(np.searchsorted(codes, design.reference)))
 
 
 _FIELDS = {

@@ -98,7 +98,7 @@ def fit_values(
     found, samples, summing = None, None, MomentsJob(groups, None if batches is None else batches.groups)
     if survey is None:
         if how.normalize == "log" or (how.normalize and looks_like_counts(raw.matrix.source.peek())):
-            samples = Samples.of(raw.reduce(SampleTotalsJob()))
+            samples = Samples.in_view(raw)
         if samples and (how.normalize == "log" or samples.only(groups.rows).plain_counts(raw.shape[1])):
             survey = Survey("abundances", samples)
         else:
@@ -139,7 +139,7 @@ def _surveyed(
 
     def surveyed() -> Samples:
         nonlocal samples
-        samples = samples or Samples.of(raw.reduce(SampleTotalsJob()))
+        samples = samples or Samples.in_view(raw)
         return samples
 
     checks_samples = samples is not None

@@ -10,6 +10,7 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.job import SAMPLES, Job, Output, Tile, Totals
 from gpusel.engine.view import Matrix, View
 from gpusel.errors import InputError, Option
+from gpusel.statistics.jobs import SampleTotalsJob
 from gpusel.types import Floats, Positions
 from gpusel_kernels.arrays import Array, all_to_host, to_float64, to_host
 from gpusel_kernels.blocks import densify, take_samples
@@ -38,6 +39,11 @@ class Samples(NamedTuple):
     @classmethod
     def of(cls, totals: Totals) -> "Samples":
         return cls(*all_to_host(*(totals[name] for name in cls._fields)))
+
+    @classmethod
+    def in_view(cls, view: View) -> "Samples":
+        """From one pass."""
+        return cls.of(view.reduce(SampleTotalsJob()))
 
     def only(self, rows: Positions) -> "Samples":
         return Samples(**{name: values[rows] for name, values in self._asdict().items()})
@@ -71,14 +77,12 @@ def judge(
     if not len(peaks):
         return "linear" if top <= 1 or (high == np.floor(high)).all() else "logarithms"
     whole = np.mean(peaks == np.floor(peaks)) > (0.25 if large else 0.5)
-    if (
-        not whole and not large
-    ):  # Percentages of each sample's total are the one small scale that is no logarithm.
+    if not whole and not large:
+        # Percentages of each sample's total are the one small scale that is no logarithm.
         percent = abs(means.sum() - 100) < 0.01 and np.ptp(totals()) < 0.01
         return "linear" if percent else "logarithms"
-    if (top == 100 or (top < 100 and not whole)) and np.mean(
-        high > 80
-    ) > 0.1:  # These are percentages, as of methylation.
+    # Many genes that reach nearly 100, and none beyond, are percentages, as of methylation.
+    if (top == 100 or (top < 100 and not whole)) and np.mean(high > 80) > 0.1:
         return "linear"
     if (whole and (zeros > 0 or has_gaps)) or zeros >= 0.005:
         return "abundances"

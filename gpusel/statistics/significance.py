@@ -44,11 +44,10 @@ class ModeratedTest(Test):
         return self.known or moderated(self.model)
 
     def p_values(self, code: int) -> Floats:
-        stats, reference = self.model.stats, self.model.stats.contrast.reference
+        stats = self.model.stats
         if self.model.freedom < 1:
             return np.full(len(stats.span), np.nan)
-        t, size = self._found.t[code], stats.sizes[code, 0]
-        other = stats.n - size if reference is None else stats.sizes[reference, 0]
+        t, (size, other) = self._found.t[code], stats.side_sizes(code)
         if _SMALL_SIDE * min(size, other) > stats.n or not len(self._skewed):
             p = pvalues.student(t, self._found.freedom)
         else:

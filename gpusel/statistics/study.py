@@ -1,10 +1,10 @@
 """From the arguments of a public function to `Prepared`, in two steps: check them all, then read X."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from gpusel.statistics.preparing import Preparation, fit_values
 from gpusel.statistics.scale import looks_like_counts
 from gpusel.types import MatrixLike, Missing, Normalize, PerSample
 from gpusel_kernels.groups import Groups
+
+Group = TypeVar("Group")
 
 _MANY_CALLS = 10
 """The effort that `prepare` expects, as several calls are likely to follow."""
@@ -58,14 +60,19 @@ class _Matrix:
     gene_symbols: str | None = None
 
 
-def _grouped(kind: Any, options: DataOptions) -> Any:
+def grouped(kind: type[Group], options: Mapping[str, object]) -> Group:
     """The options that are fields of a dataclass, as one."""
-    return kind(**{field.name: dict(options)[field.name] for field in fields(kind) if field.name in options})
+    return kind(**{name: options[name] for name in kind.__annotations__ if name in options})
 
 
 def brings_labels(X: Any) -> bool:
     """Whether X can stand for y as well."""
     return (X.y if isinstance(X, Dataset) else X.classes if isinstance(X, Prepared) else None) is not None
+
+
+def view_of(data: Data, resources: Resources, effort: float = 1) -> View:
+    """The values as they were given. Data that is not prepared gets a backend that suits a job of this effort."""
+    return data.raw if isinstance(data, Prepared) else open_view(data.matrix, resources, effort)
 
 
 @dataclass(frozen=True)
@@ -98,7 +105,8 @@ class Study:
         Unless `labelled`, the labels that X brings are ignored, and so are its batches unless `batched`.
         """
         unexpected_keywords(options, DataOptions.__annotations__)
-        how, resources, which = (_grouped(kind, options) for kind in (Preparation, Resources, _Matrix))
+        how, resources = grouped(Preparation, options), grouped(Resources, options)
+        which = grouped(_Matrix, options)
         if is_anndata(X) and "log1p" in X.uns and how.log_base is None:
             how = replace(how, log_base=float(X.uns["log1p"].get("base") or np.e))
         elif isinstance(X, Dataset) and how.log_base is None:
@@ -110,8 +118,7 @@ class Study:
         data = reopen()
         if isinstance(X, Prepared):
             _require_same(X, how, resources, which)
-            if X.require_unchanged is not None:
-                X.require_unchanged()
+            X.require_unchanged()
         elif y is None and labelled and isinstance(X, Dataset):
             y = X.y
         if y is not None:
@@ -121,9 +128,8 @@ class Study:
             design = X.design
         else:
             design = Design(Groups.single(data.matrix.source.shape[0]))
-        if (
-            isinstance(X, Prepared) and design is not X.design
-        ):  # Its terms hold for other labels, or for none.
+        if isinstance(X, Prepared) and design is not X.design:
+            # The terms that `prepare` got also hold for other labels, or for none.
             batch = X.terms[0] if batch is None and (labelled or batched) else batch
             covariates = X.terms[1] if covariates is None and labelled else covariates
         for name, value in ("covariates", covariates), ("reference", reference):
@@ -132,12 +138,7 @@ class Study:
         return cls(data, design.with_terms(data, batch, covariates, reference), how, resources, reopen)
 
     def opened(self, effort: float = 1) -> View:
-        """The values as they were given, on a backend that suits a job of this effort."""
-        return (
-            self.data.raw
-            if isinstance(self.data, Prepared)
-            else open_view(self.data.matrix, self.resources, effort)
-        )
+        return view_of(self.data, self.resources, effort)
 
     def prepared(self, effort: float = 1) -> Prepared:
         """Choose a backend for a job that takes `effort` times as long as `balanced_region`, and read X."""
@@ -162,12 +163,8 @@ def _require_same(prepared: Prepared, *groups: Any) -> None:
     for group in groups:
         for field in fields(group):
             if (value := getattr(group, field.name)) not in (field.default, settled.get(field.name)):
-                raise InputError(
-                    X,
-                    " is already prepared, so ",
-                    Name(field.name),
-                    f" cannot become {value!r}. Pass it to prepare.",
-                )
+                advice = f" cannot become {value!r}. Pass it to prepare."
+                raise InputError(X, " is already prepared, so ", Name(field.name), advice)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from gpusel.engine.backends import Resources
 from gpusel.engine.view import open_view
 from gpusel.inputs.matrix import as_data
 from gpusel.methods.pca.algebra import eigenpairs
-from gpusel.methods.pca.columns import Columns
+from gpusel.methods.pca.scaled import ScaledGenes
 from gpusel.methods.pca.search import _Prefixes
 from tests.pca.reference import objective, variation
 
@@ -73,7 +73,7 @@ def test_bounds_hold_and_are_exact_one_gene_away(kind, n, p, seed):
     X /= np.linalg.norm(X, axis=0).max()
     order, k = np.random.default_rng(seed).permutation(p), seed % (p - 1) + 1
     prefixes = _Prefixes(
-        Columns.uncentred(open_view(as_data(X).matrix, Resources("numpy")), np.ones(p)), order
+        ScaledGenes.uncentred(open_view(as_data(X).matrix, Resources("numpy")), np.ones(p)), order
     )
     slack = prefixes.bounds(k, *eigenpairs(prefixes.gram(k)), 1, p) - variation(X, order)
     assert slack.min() >= 0

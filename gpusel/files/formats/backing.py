@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gpusel.engine.memory import free_memory
-from gpusel.engine.sources.disk.layouts import Subset
+from gpusel.engine.sources.disk.layouts import Submatrix
 from gpusel.engine.sources.disk.opening import from_element, from_group
 from gpusel.engine.sources.disk.streaming import OnDisk
 from gpusel.files.request import Request
@@ -63,6 +63,6 @@ def backed_tenx(path: Path, key: str, genes: Any = None) -> OnDisk:
     n_genes, n_cells = map(int, group["shape"][()])
     source = from_group(str(path), group, (n_cells, n_genes), by_gene=False)
     if genes is not None:
-        source = Subset(source, slice(None), genes)
+        source = Submatrix(source, slice(None), genes)
     source.reopen = partial(backed_tenx, path.absolute(), key, genes=genes)
     return source

@@ -8,10 +8,11 @@ import numpy as np
 
 from gpusel.errors import InputError
 from gpusel.files import names
-from gpusel.files.names import Mask, Names, Texts
+from gpusel.files.names import AnyTexts, Texts
 from gpusel.files.request import Request
 from gpusel.files.tables.parsing import MISSING, NUMBER
 from gpusel.files.tables.table import Table, Values, as_text
+from gpusel.types import Mask
 
 EDGE = 12  # People and programs add their own rows and columns within this many of either end.
 
@@ -23,7 +24,7 @@ def near_edge(count: int) -> Mask:
     return edge
 
 
-def named_among(cells: Names, wanted: Sequence[str]) -> Mask:
+def named_among(cells: AnyTexts, wanted: Sequence[str]) -> Mask:
     """Which cells the caller named: exactly or, failing that, in another spelling or with * for any text."""
     found = np.zeros(len(cells), bool)
     for name in wanted:
@@ -34,7 +35,7 @@ def named_among(cells: Names, wanted: Sequence[str]) -> Mask:
     return found
 
 
-def vouched_for(cells: Names, request: Request) -> Mask:
+def vouched_for(cells: AnyTexts, request: Request) -> Mask:
     """Which rows or columns the caller says hold values."""
     values = [*request.keep_column, *filter(None, [request.value_column])]
     return named_among(cells, values) | names.among(cells, request.known_genes)
@@ -54,7 +55,7 @@ def annotation_columns(header: Texts, request: Request) -> Mask:
     return found | named_among(header, request.asked)
 
 
-def like_classes(cells: Names) -> bool:
+def like_classes(cells: AnyTexts) -> bool:
     """Whether the cells are words, or whole numbers that are small or few, and that repeat."""
     present = names.texts(cells).filter(~names.among(cells, MISSING))
     if 2 * names.looks_like(present, rf"{NUMBER}|\d+,\d+").sum() < len(present):
@@ -64,7 +65,7 @@ def like_classes(cells: Names) -> bool:
     return bool(distinct < len(present) and few and names.looks_like(present, r"-?\d+(\.0)?").all())
 
 
-def may_describe_samples(cells: Names, request: Request) -> Mask:
+def may_describe_samples(cells: AnyTexts, request: Request) -> Mask:
     """Which rows are named as labels or covariates, and not as any gene is."""
     found = names.headed(cells, f"{names.LABEL}|{names.COVARIATE}") & ~names.looks_like(cells, ".")
     return found & ~names.among(cells, names.ALSO_GENES) & ~vouched_for(cells, request)

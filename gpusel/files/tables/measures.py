@@ -8,8 +8,9 @@ import numpy as np
 
 from gpusel.errors import InputError, Option
 from gpusel.files import names
-from gpusel.files.names import Mask, Texts
+from gpusel.files.names import Texts
 from gpusel.files.request import Request, column_named
+from gpusel.types import Mask
 
 _MEASURE = (
     r"(?:raw|read|expected|norm(?:ali[sz]ed)?|ms/ms)?[ _.]?counts?|tpm|[fr]pkm|cpm|(?:max)?(?:lfq[ _.])?intensity"

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from gpusel.errors import InputError, Option
 from gpusel.files import names
-from gpusel.files.names import Mask, Texts
+from gpusel.files.names import Texts
 from gpusel.files.source import Bytes
 from gpusel.files.tables.layout import is_filler, records
-from gpusel.types import Positions
+from gpusel.types import Mask, Positions
 from gpusel_kernels.threads import parallel
 
 BLOCK_BYTES = 1 << 21  # With smaller blocks, threads spend much of their time queueing for the GIL.

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from gpusel.errors import InputError, Option
 from gpusel.files import names
-from gpusel.files.names import Mask, Texts
+from gpusel.files.names import Texts
 from gpusel.files.request import Request
 from gpusel.files.tables.margins import may_describe_samples, near_edge, vouched_for
 from gpusel.files.tables.table import Values
+from gpusel.types import Mask
 
 _MOST = 60  # More names than this of one sort are part of the data, however odd they are.
 # The kind of a column's values is judged from this many rows, or from fewer if they hold more cells than this.

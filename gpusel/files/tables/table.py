@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from gpusel.errors import InputError
 from gpusel.files import names
-from gpusel.files.names import Mask, Texts
+from gpusel.files.names import Texts
 from gpusel.files.request import Request, column_named
 from gpusel.files.tables.parsing import MISSING, as_index
+from gpusel.types import Mask
 
 Values = NDArray[np.floating]
 

@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 
 from gpusel.errors import InputError, Option
 from gpusel.files import names
-from gpusel.files.names import Mask, Texts
+from gpusel.files.names import Texts
 from gpusel.files.request import Request
 from gpusel.files.source import Bytes
 from gpusel.files.tables import margins, parsing
 from gpusel.files.tables.layout import Layout, find_layout
 from gpusel.files.tables.parsing import MISSING, NUMBER, Body, not_a_number
 from gpusel.files.tables.table import Table
+from gpusel.types import Mask
 
 HEAD_BYTES = 1 << 19
 _ANY_NUMBER = rf"{NUMBER}|[+\-\x{{2212}}]?\d[\d.,' \x{{a0}}\x{{202f}}]*(e[+-]?\d+|%)?"

@@ -29,11 +29,8 @@ REGISTERED: dict[str, Formula] = {}
 def register_formula(name: str, formula: Formula, *, in_all: bool = False, default: bool = False) -> None:
     """Make a formula a method. It then works with batches and a reference, on every backend and source."""
     REGISTERED[name] = formula
-    register(
-        Method(
-            name, partial(_rank, name), need=formula.need, suits=lambda design: int(default), in_all=in_all
-        )
-    )
+    rank = partial(_rank, name)
+    register(Method(name, rank, need=formula.need, suits=lambda design: int(default), in_all=in_all))
 
 
 class _Scored(NamedTuple):
@@ -48,9 +45,8 @@ def _rank(name: str, prepared: Prepared, request: Request) -> RankedLists:
     apply = _pooled if prepared.design.batches is None else _across_batches
     key = "formulas", *formulas, request.n_regions
     lists, test, differences = prepared.held(key, partial(apply, prepared, formulas, request.n_regions))[name]
-    return RankedLists(
-        lists, formulas[name].signed, Evidence.of(prepared, test, differences), prepared.varying
-    )
+    evidence = Evidence.of(prepared, test, differences)
+    return RankedLists(lists, formulas[name].signed, evidence, prepared.varying)
 
 
 def _needs(formulas: dict[str, Formula]) -> Need:
@@ -68,9 +64,8 @@ def apply_formulas(
 
     backend.require(12 * len(formulas) * stats.sums.size, "Holding the scores", "Ask for fewer methods.")
     # Against the rest, the kernel of the region scores does its own tiling.
-    whole = [
-        name for name in formulas if formulas[name].need == Need.REGIONS and stats.contrast.reference is None
-    ]
+    against_rest = stats.contrast.reference is None
+    whole = [name for name in formulas if formulas[name].need == Need.REGIONS and against_rest]
     found = tables(stats, whole)
     if tiled := [name for name in formulas if name not in whole]:
         found |= by_tiles(partial(tables, names=tiled), stats, backend.threads)
@@ -94,11 +89,7 @@ class _OwnTest(Test):
         return self.freedom(Terms(self.stats, Backend("numpy", 1)))
 
     def p_values(self, code: int) -> Floats:
-        stats = self.stats
-        if (
-            stats is not None
-            and min(stats.sizes[code, 0], stats.contrast.other(stats.sizes).take(code, mode="clip")) < 2
-        ):
+        if self.stats is not None and min(self.stats.side_sizes(code)) < 2:
             return np.full(self.scores.shape[1], np.nan)
         if self._degrees is None:
             return pvalues.normal(self.scores[code])
@@ -107,10 +98,9 @@ class _OwnTest(Test):
 
 def _pooled(prepared: Prepared, formulas: dict[str, Formula], n_regions: int) -> dict[str, _Scored]:
     found = apply_formulas(prepared.statistics(_needs(formulas), n_regions), formulas, prepared.backend)
+    stats = prepared.statistics()
     return {
-        name: _Scored(
-            found[name], _OwnTest(name, found[name][0], prepared.statistics(), f.freedom) if f.test else None
-        )
+        name: _Scored(found[name], _OwnTest(name, found[name][0], stats, f.freedom) if f.test else None)
         for name, f in formulas.items()
     }
 

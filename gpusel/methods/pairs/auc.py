@@ -29,8 +29,7 @@ def summarise_auc(view: View, design: Design) -> Array:
 
 def auc_between(prepared: Prepared, genes: Positions, first: int, second: int) -> Floats:
     """The AUC of one class over another, for some columns of X."""
-    if prepared.require_unchanged is not None:
-        prepared.require_unchanged()
+    prepared.require_unchanged()
     codes = prepared.groups.codes
     pair = Groups(np.select([codes == first, codes == second], [0, 1], -1).astype(np.int32), 2)
     found = summarise_auc(prepared.view.take(genes), Design(pair, batches=prepared.design.batches))

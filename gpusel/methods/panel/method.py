@@ -73,7 +73,7 @@ class PanelRanking(Ranking):
             raise InputError(
                 Name("include"), f" has {len(pool.forced):,} genes; panel takes up to {MAX_INCLUDED:,}."
             )
-        if self._picks_later and prepared.require_unchanged is not None:
+        if self._picks_later:
             prepared.require_unchanged()
         values = to_host(self.values)
         fitting = self._fitting(values, request.toward, pool)

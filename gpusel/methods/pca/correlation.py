@@ -11,8 +11,8 @@ from gpusel.engine.backends import Backend
 from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals
 from gpusel.engine.view import View
 from gpusel.methods.pca.algebra import Operand
-from gpusel.methods.pca.columns import Columns, Scaling
 from gpusel.methods.pca.lanczos import NeedsFloat64, Operator
+from gpusel.methods.pca.scaled import ScaledGenes, Scaling
 from gpusel_kernels.arrays import Array, namespace
 from gpusel_kernels.blocks import Sparse
 from gpusel_kernels.protocol import PRODUCT_COLUMNS
@@ -28,7 +28,7 @@ operations of a matrix product."""
 _STRIP = 1024
 
 
-def operators(standardised: Columns, genes: Array) -> Iterator[Operator]:
+def operators(standardised: ScaledGenes, genes: Array) -> Iterator[Operator]:
     """Ways to multiply by the correlation matrix of some genes, the fastest first. The last is in float64."""
     view, columns = standardised.view, standardised.take(genes)
     source, backend, scaling = view.matrix.source, view.backend, columns.scaling
@@ -49,7 +49,7 @@ def operators(standardised: Columns, genes: Array) -> Iterator[Operator]:
     yield _SparseCorrelation(view, scaling, genes, np.float64).operator()
 
 
-def _formed(columns: Columns) -> Operator:
+def _formed(columns: ScaledGenes) -> Operator:
     """A GPU builds the whole matrix in one pass. In float32 that is quick on consumer cards too."""
     size = columns.shape[1]
     gram = columns.view.reduce(_LowerGram(columns.scaling, size))["gram"]
@@ -82,7 +82,7 @@ class _LowerGram(Job):
             syrk("T", piece.values.astype(np.float32, order="C"), out["gram"], beta=1.0, lower=True)
 
 
-def _dense_product(columns: Columns, vectors: Array) -> Array:
+def _dense_product(columns: ScaledGenes, vectors: Array) -> Array:
     return columns.view.reduce(_DenseRoundTrip(columns.scaling, Operand(vectors), vectors.shape))["product"]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from gpusel.checks import one_of
 from gpusel.engine.blas import linear_algebra
 from gpusel.methods.pca.algebra import effort, eigenvalues, require_gram
-from gpusel.methods.pca.columns import Columns, Moments
+from gpusel.methods.pca.scaled import ScaledGenes, Standardised
 from gpusel.methods.request import Request
 from gpusel.statistics.prepared import Prepared
 from gpusel.statistics.study import DataOptions, Study
@@ -59,11 +59,11 @@ def representation_entropy(
     base = n_genes if centred else min(view.shape[0], n_genes)
     with linear_algebra(view.backend):
         if centred:
-            moments = Moments.of(prepared)
+            moments = Standardised.of(prepared)
             columns, sizes = moments.columns.times(moments.lengths), moments.lengths
         else:
             sizes = np.maximum(-prepared.low, prepared.high)
-            columns = Columns.uncentred(prepared.view, np.ones_like(sizes))
+            columns = ScaledGenes.uncentred(prepared.view, np.ones_like(sizes))
         genes = np.flatnonzero(allowed & (sizes > 0))
         if base == 1 or not len(genes):
             return float("nan")

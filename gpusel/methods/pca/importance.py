@@ -8,9 +8,9 @@ import numpy as np
 
 from gpusel.errors import Name
 from gpusel.methods.pca.algebra import DECOMPOSITION_BYTES, Operand, eigenpairs, require_gram
-from gpusel.methods.pca.columns import Columns, Projection
 from gpusel.methods.pca.correlation import WIDEST, operators
 from gpusel.methods.pca.lanczos import NeedsFloat64, basis_size, leading_eigenpairs
+from gpusel.methods.pca.scaled import Projection, ScaledGenes
 from gpusel_kernels.arrays import Array, namespace, to_host
 
 # Rough costs, in floating-point operations of a large matrix product.
@@ -30,7 +30,7 @@ class Importance(NamedTuple):
     """`gene_factor` of the matrix, where that came for free."""
 
 
-def importance(standardised: Columns, genes: Array, n_components: int | None) -> Importance:
+def importance(standardised: ScaledGenes, genes: Array, n_components: int | None) -> Importance:
     """The importance of some genes, none of them constant. `n_components` is None for all."""
     columns = standardised.take(genes)
     backend, least = columns.view.backend, len(genes) ** -0.5
@@ -48,7 +48,7 @@ def importance(standardised: Columns, genes: Array, n_components: int | None) ->
     return Importance(to_host(columns.view.reduce(job)["value"]) / singular.sum(), "exact")
 
 
-def _iterate(standardised: Columns, genes: Array, count: int) -> Array:
+def _iterate(standardised: ScaledGenes, genes: Array, count: int) -> Array:
     backend, each = standardised.view.backend, 16 * len(genes)  # A restart copies part of the basis.
     least = basis_size(count, WIDEST)
     backend.require(each * least, f"Finding {count:,} components", "Ask for fewer.")
@@ -69,7 +69,7 @@ def gene_factor(values: Array, vectors: Array) -> Array:
     return (vectors[:, :rank] * namespace(values).sqrt(values[:rank])).T
 
 
-def _iterates(columns: Columns, n_components: int) -> bool:
+def _iterates(columns: ScaledGenes, n_components: int) -> bool:
     """Whether iterating beats a full decomposition, or is all that fits."""
     side, source = min(columns.shape), columns.view.matrix.source
     if side <= basis_size(n_components, WIDEST):

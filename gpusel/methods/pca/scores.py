@@ -16,8 +16,8 @@ from gpusel.engine.view import Matrix, View
 from gpusel.errors import InputError, Name, Part, X
 from gpusel.methods.markers.picking import rounded
 from gpusel.methods.pca.algebra import effort, eigenpairs, require_gram
-from gpusel.methods.pca.columns import Columns, Moments
 from gpusel.methods.pca.importance import Importance, gene_factor, importance
+from gpusel.methods.pca.scaled import ScaledGenes, Standardised
 from gpusel.methods.pca.search import SPARE_GRAMS, Optimum, best_size
 from gpusel.methods.registry import Method, Picks, Ranking, register
 from gpusel.methods.request import Pool, Request
@@ -58,7 +58,7 @@ class Loadings(Ranking):
         self._backend, self._require_unchanged = view.backend, prepared.require_unchanged
         min_samples, n_components = request.min_samples, request.options.get("n_components")
         with linear_algebra(view.backend):
-            self._moments, detections = Moments.of(prepared), prepared.detections()
+            self._standardised, detections = Standardised.of(prepared), prepared.detections()
             zeros = _MANY_CELL_ZEROS if n_samples >= _MANY_CELLS else _CELL_ZEROS
             self._cells = detections.sum(dtype=np.int64) < (1 - zeros) * n_samples * n_genes
             if min_samples is None:
@@ -67,13 +67,13 @@ class Loadings(Ranking):
                 n_components = _CELL_COMPONENTS if self._cells else "all"
             pool = request.pool(prepared)
             self._pool = replace(pool, allowed=pool.allowed & (detections >= min_samples))
-            self._kept = np.flatnonzero(self._pool.allowed & (self._moments.lengths > 0))
+            self._kept = np.flatnonzero(self._pool.allowed & (self._standardised.lengths > 0))
             if request.picking:  # A size that cannot be had is refused before the long work starts.
                 self._size(request)
             count = None if n_components == "all" else min(int(n_components), n_samples - 1, len(self._kept))
             found = Importance(np.empty(0), "exact")
             if len(self._kept):
-                work = partial(importance, self._moments.columns, self._kept, count)
+                work = partial(importance, self._standardised.columns, self._kept, count)
                 found = prepared.held(("importance", count, self._kept.tobytes()), work)
         self._factor, self.values = found.factor, np.zeros(n_genes)
         self.values[self._kept] = found.values
@@ -90,12 +90,11 @@ class Loadings(Ranking):
             k, omega = self._size(request)
             settings: dict[str, Any] = {"omega": omega}
             if omega is not None:
-                if self._require_unchanged is not None:
-                    self._require_unchanged()
+                self._require_unchanged()
                 k, objective = self._search(order, omega)
                 settings["eigendecompositions"] = self.settings["eigendecompositions"] + len(objective[0])
         ranked = np.append(
-            self._kept[order], np.flatnonzero(self._pool.allowed & (self._moments.lengths == 0))
+            self._kept[order], np.flatnonzero(self._pool.allowed & (self._standardised.lengths == 0))
         )
         picked = np.append(pool.forced, ranked[~np.isin(ranked, pool.forced)])[: max(k, len(pool.forced))]
         fields = {"importances": self.values.copy(), "objective": objective}
@@ -111,21 +110,23 @@ class Loadings(Ranking):
             raise ValueError("Every gene that may be picked is constant, so there is nothing to choose by.")
         if request.k is not None or (self._cells and omega is None):
             return k, None
-        shape = self._moments.columns.shape[0], len(self._kept)
+        shape = self._standardised.columns.shape[0], len(self._kept)
         advice: list[Part] = ["Pass ", Name("k"), " in place of ", Name("omega")]
         advice += [", with a small ", Name("n_components"), " such as 50."]
         require_gram(self._backend, shape, "Choosing k for", advice, SPARE_GRAMS)
         return k, DEFAULT_OMEGA if omega is None else float(omega)
 
     def _search(self, order: Array, omega: float) -> Optimum:
-        columns, lengths = self._moments.columns.take(self._kept), self._moments.lengths[self._kept]
+        columns, lengths = self._standardised.columns.take(self._kept), self._standardised.lengths[self._kept]
         lengths = lengths / lengths.max()
         if columns.wide:
             return best_size(columns.times(lengths), order, omega)
         # A tall matrix has a square one with the same V(k), so the search need not read X.
         factor = gene_factor(*eigenpairs(columns.gram())) if self._factor is None else self._factor
         backend = self._backend if on_device(factor) else Backend("numpy", self._backend.threads)
-        return best_size(Columns.uncentred(View(Matrix(DenseSource(factor)), backend), lengths), order, omega)
+        return best_size(
+            ScaledGenes.uncentred(View(Matrix(DenseSource(factor)), backend), lengths), order, omega
+        )
 
 
 _OPTIONS: dict[str, Callable[[Any], object]] = {

@@ -14,7 +14,7 @@ import numpy as np
 
 from gpusel.engine.job import SAMPLES
 from gpusel.methods.pca.algebra import Operand, eigenpairs, eigenvalues
-from gpusel.methods.pca.columns import Columns, Projection
+from gpusel.methods.pca.scaled import Projection, ScaledGenes
 from gpusel.progress import progress
 from gpusel_kernels.arrays import Array, namespace, to_host
 
@@ -37,7 +37,7 @@ class Optimum(NamedTuple):
     """The k that were evaluated, in rising order, and the objective at each."""
 
 
-def best_size(columns: Columns, order: Array, omega: float) -> Optimum:
+def best_size(columns: ScaledGenes, order: Array, omega: float) -> Optimum:
     """`columns` is centred, has few rows and no gene longer than 1. `order` ranks its genes."""
     p = len(order)
     prefixes = _Prefixes(columns, order)
@@ -81,7 +81,7 @@ def _stretch(alive: Array, inside: int) -> tuple[int, int]:
 class _Prefixes:
     """The sets of the top k genes."""
 
-    def __init__(self, columns: Columns, order: Array) -> None:
+    def __init__(self, columns: ScaledGenes, order: Array) -> None:
         self._columns, self._order = columns, order
         self._grams: dict[int, Array] = {}
 

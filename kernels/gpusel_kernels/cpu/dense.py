@@ -74,10 +74,8 @@ def walk(
         for _ in row_shares[width == n_genes :]
     ]
     targets = [totals, *copies] if width == n_genes else copies
-    order, logs = (
-        groups.order if route.wide else groups.rows,
-        None if scale is None else Logs(block, scale, threads),
-    )
+    order = groups.order if route.wide else groups.rows
+    logs = None if scale is None else Logs(block, scale, threads)
 
     def run(task: tuple[int, slice]) -> None:
         share, genes = task

@@ -61,10 +61,8 @@ def cut(block: Sparse, first: int, last: int, threads: int) -> Sparse:
     parallel(count, tasks, threads)
     new_indptr = np.append(0, np.cumsum(counts.sum(axis=0)))
     cursors = new_indptr[:-1] + np.cumsum(counts, axis=0) - counts
-    new_data, new_indices = (
-        np.empty(new_indptr[-1], dtype=raw.dtype),
-        np.empty(new_indptr[-1], dtype=np.int32),
-    )
+    new_data = np.empty(new_indptr[-1], dtype=raw.dtype)
+    new_indices = np.empty(new_indptr[-1], dtype=np.int32)
     n_bands = max(min(-(-width // _BAND), len(new_data) // (_LEAST_VISIT * max(block.n_lines, 1))), 1)
 
     def fill(task: tuple[int, slice]) -> None:
@@ -129,11 +127,9 @@ def _fill(
         while entry < stop and indices[index(entry)] < limit:
             slot = index(indices[index(entry)] - first)
             at = cursors[slot]
-            new_data[index(at)], new_indices[index(at)], cursors[slot] = (
-                data[index(entry)],
-                top + line,
-                at + 1,
-            )
+            new_data[index(at)] = data[index(entry)]
+            new_indices[index(at)] = top + line
+            cursors[slot] = at + 1
             prefetch(new_data, at + 16)
             prefetch(new_indices, at + 16)
             entry += 1

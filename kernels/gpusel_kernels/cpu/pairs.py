@@ -17,11 +17,9 @@ _LANES = 32
 def pair_margins(block: Block, cells: Groups, weights: Array) -> Array:
     n_genes, n_classes, real = block.shape[1], weights.shape[1], comparison_type(block.dtype)
     if isinstance(block, Sparse):
-        values, rows, bounds = (
-            block.data.astype(real, copy=False),
-            block.indices,
-            block.indptr.astype(np.int64),
-        )
+        values = block.data.astype(real, copy=False)
+        rows = block.indices
+        bounds = block.indptr.astype(np.int64)
     else:
         x, row_step, step = flatten(block)
         values, rows = np.empty((n_genes, cells.size), dtype=real), cells.rows

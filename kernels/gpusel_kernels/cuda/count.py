@@ -31,9 +31,8 @@ def count(
 ) -> None:
     reading, n_genes, n_edges = Reading.of(block, scale), block.shape[1], len(edges)
     edges, itemsize = round_up(edges, reading.real), reading.real().itemsize
-    if (
-        reading.real == np.float32
-    ):  # A subnormal edge would read as 0, and no value lies below the next normal.
+    # A subnormal edge would read as 0, and no value lies below the next normal.
+    if reading.real == np.float32:
         np.maximum(edges, np.finfo(np.float32).smallest_normal, out=edges, where=edges > 0)
     last = walks.device_scale(scale), cupy.asarray(edges), above
     if walks.has_lines(block, groups):

@@ -78,7 +78,7 @@ class SparseOnDisk(OnDisk):
         return canonical(for_kernels(block.holding(data, indices, indptr - span.start)), backend)
 
 
-class Subset(OnDisk):
+class Submatrix(OnDisk):
     """Some samples and genes of another source, in any order."""
 
     def __init__(self, source: OnDisk, rows: Array | slice, columns: Array | slice) -> None:

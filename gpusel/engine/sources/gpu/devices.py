@@ -94,10 +94,8 @@ class _Resident(_Wrapper):
         indices = cupy.empty(size * self.sparse, dtype=np.int32)
         reading = Task(Visit(), Backend("numpy", backend.threads, backend.memory_limit))
         ends, done = [np.zeros(1, dtype=np.int64)], 0
-        uploader, tiles = (
-            Uploader(backend.threads, data.nbytes),
-            source.tiles(source.plan(reading, window), reading),
-        )
+        uploader = Uploader(backend.threads, data.nbytes)
+        tiles = source.tiles(source.plan(reading, window), reading)
         with closing(uploader), closing(tiles), uploader.filling():
             for block, _ in tiles:
                 span = slice(done, done + block.size)

@@ -58,12 +58,12 @@ class Scaling(Step):
 
 
 @dataclass(frozen=True)
-class Columns:
+class ScaledGenes:
     view: View
     scaling: Scaling
 
     @classmethod
-    def uncentred(cls, view: View, scale: Array) -> "Columns":
+    def uncentred(cls, view: View, scale: Array) -> "ScaledGenes":
         return cls(view, Scaling(np.zeros_like(scale), np.zeros_like(scale), scale))
 
     @property
@@ -74,13 +74,13 @@ class Columns:
     def wide(self) -> bool:
         return self.shape[0] <= self.shape[1]
 
-    def take(self, genes: Array) -> "Columns":
+    def take(self, genes: Array) -> "ScaledGenes":
         """Only these genes, which must be in rising order."""
-        return Columns(self.view.take(genes), self.scaling.take(genes))
+        return ScaledGenes(self.view.take(genes), self.scaling.take(genes))
 
-    def times(self, factor: Array | float) -> "Columns":
+    def times(self, factor: Array | float) -> "ScaledGenes":
         old = self.scaling
-        return Columns(self.view, Scaling(old.shift, old.offset, old.scale * factor))
+        return ScaledGenes(self.view, Scaling(old.shift, old.offset, old.scale * factor))
 
     def gram(self, side: int | None = None) -> Array:
         """The products of all pairs of SAMPLES or of GENES; by default, of whichever are fewer."""
@@ -90,15 +90,15 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Moments:
+class Standardised:
     """`columns` has centred genes of length 1, and zeros for those that do not vary. The rest is by gene."""
 
-    columns: Columns
+    columns: ScaledGenes
     lengths: Array
     """The length of the centred gene before it was scaled."""
 
     @classmethod
-    def of(cls, prepared: Prepared) -> "Moments":
+    def of(cls, prepared: Prepared) -> "Standardised":
         stats = prepared.statistics()
         shift, view, boost = to_host(stats.shift), prepared.view, np.ones(1)
         if stats.boost is not None:
@@ -109,7 +109,7 @@ class Moments:
         varying = prepared.varying
         lengths = np.sqrt(np.where(varying, squares - sums * offset, 0))
         scale = np.divide(1, lengths, out=np.zeros_like(lengths), where=varying)
-        return cls(Columns(view, Scaling(shift * boost, offset, scale)), lengths / boost)
+        return cls(ScaledGenes(view, Scaling(shift * boost, offset, scale)), lengths / boost)
 
 
 @dataclass

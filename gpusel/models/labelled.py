@@ -1,29 +1,10 @@
-"""The keywords that `evaluate` and `train` pass on to the method that picks the genes."""
+"""The check that `evaluate` and `train` have labels, and methods that use them."""
 
 from typing import Any
 
 from gpusel.errors import InputError, Name, Y
 from gpusel.methods.registry import named
-from gpusel.statistics.study import DataOptions, brings_labels
-from gpusel.types import Direction, GeneList, GeneMask, PerSample
-
-
-class PickingOptions(DataOptions, total=False):
-    """The docstring of `select` describes them."""
-
-    direction: Direction
-    batch: PerSample
-    covariates: PerSample
-    reference: Any
-    max_fdr: float | None
-    min_log2_fold_change: float | None
-    min_detected: float | None
-    include: GeneList
-    exclude: GeneList
-    max_share: float | None
-    mask: GeneMask
-    min_samples: int | None
-    n_regions: int
+from gpusel.statistics.study import brings_labels
 
 
 def require_labels(function: str, X: Any, y: Any, methods: Any) -> list[str] | None:
