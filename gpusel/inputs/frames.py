@@ -13,8 +13,6 @@ from gpusel.errors import InputTypeError, X, Y
 from gpusel_kernels.arrays import Array
 from gpusel_kernels.threads import available_threads, parallel, shares, worthwhile
 
-_THREAD_TILE = 2**22
-
 
 class _FrameSource(LocalSource):
     """A column is a NumPy view, or the frame's own column, which is converted only while it is read."""
@@ -23,11 +21,6 @@ class _FrameSource(LocalSource):
         super().__init__((len(columns[0]), len(columns)), dtype, GENES)
         self._columns, self._convert = columns, convert
         self._plain = all(isinstance(column, np.ndarray) for column in columns)
-
-    def opened(self, backend: Backend) -> "_FrameSource":
-        """Tiles are made small enough that the kernels find the stacked copy still in cache."""
-        self.ample_bytes = min(_THREAD_TILE * max(backend.threads, 2), LocalSource.ample_bytes)
-        return self
 
     def contents(self, quick: bool) -> Hashable:
         backend = Backend("numpy", available_threads())
@@ -96,10 +89,9 @@ def from_polars(frame: Any) -> Any:
     if frame.is_empty():
         return np.empty(frame.shape)
     viewable = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32}
-    plain = kinds <= viewable and not any(frame.null_count().row(0))
     columns = frame.get_columns()
     common = np.dtype(np.float32 if kinds == {pl.Float32} else np.float64)
-    if plain and max(frame.n_chunks("all")) == 1:
+    if kinds <= viewable and all(column.n_chunks() == 1 and not column.has_nulls() for column in columns):
         columns = [column.to_numpy() for column in columns]
         common = np.result_type(*{column.dtype for column in columns})
     return _FrameSource(columns, common, lambda part: part.cast(pl.Float64).to_numpy())

@@ -13,8 +13,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpusel.checks import one_of, unexpected_keywords
 from gpusel.engine.sources.base import Source
 from gpusel.errors import InputError, InputTypeError, Name, Y
@@ -170,4 +168,4 @@ def check_options(methods: list[Method], options: Mapping[str, Any]) -> None:
 
 def effort(methods: list[Method], source: Source, request: Request) -> float:
     """The time that scoring by these methods takes, as a multiple of that of `balanced_region`."""
-    return float(np.max([m.need.effort if m.effort is None else m.effort(source, request) for m in methods]))
+    return max(m.need.effort if m.effort is None else m.effort(source, request) for m in methods)

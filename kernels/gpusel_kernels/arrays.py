@@ -79,6 +79,8 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
 
 def flatten(block: Array) -> tuple[Array, int, int]:
     """The memory under a 2-D array with no negative stride: a 1-D view, its row step and its column step."""
+    if block.flags.c_contiguous:
+        return block.reshape(-1), block.shape[1], 1
     row_step, column_step = (stride // block.itemsize for stride in block.strides)
     span = (block.shape[0] - 1) * row_step + (block.shape[1] - 1) * column_step + 1
     flat = namespace(block).lib.stride_tricks.as_strided(block, (span,), (block.itemsize,))

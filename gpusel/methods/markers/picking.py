@@ -1,7 +1,8 @@
 """From ranked lists to k genes. Only a shortlist for each list is sorted, and only that leaves the device."""
 
 from collections import Counter, deque
-from itertools import cycle, filterfalse, pairwise
+from functools import partial
+from itertools import cycle, filterfalse, pairwise, product
 from typing import TypeAlias
 
 import numpy as np
@@ -12,8 +13,10 @@ from gpusel.statistics.by_class import NEGLIGIBLE
 from gpusel.statistics.evidence import Evidence
 from gpusel.types import Mask
 from gpusel_kernels.arrays import Array, all_to_host, namespace, to_host
+from gpusel_kernels.threads import parallel, spans
 
 _PEAKS = 256
+_BAND = 2**19
 
 Side: TypeAlias = tuple[Array, int]
 """A table of shape (classes, genes), and the sign that makes its rows ranked lists."""
@@ -56,13 +59,17 @@ class RankedLists(Ranking):
             favoured = xp.asarray(pool.passing)
         elif toward:
             favoured = toward * self.evidence.gaps(xp.arange(n_classes)[:, None], xp.arange(len(waiting))) > 0
+        # The host draws the lists of a few classes at a time, so that their temporaries stay in cache.
+        bands = spans(n_classes, n_classes if xp is not np else _BAND // len(waiting))
+        threads = self.evidence.threads if len(bands) > 1 else 1
         wanted = min(k, len(picked) + int(np.count_nonzero(waiting)))
         depth = 4 * -(-wanted // len(turns)) + 12
         while len(picked) < wanted and turns:
             # A shortlist runs out if other lists took all its genes. Then all are drawn again from what is left.
             depth, before = min(depth, wanted - len(picked)), len(picked)
-            strict = pool.passing is not None
-            queues = [q for side in sides for q in self._shortlists(*side, waiting, favoured, strict, depth)]
+            columns = None if waiting.all() else xp.asarray(np.flatnonzero(waiting))
+            draw = partial(self._shortlists, columns, favoured, pool.passing is not None, depth)
+            queues = [queue for found in parallel(draw, product(sides, bands), threads) for queue in found]
             _take_turns(turns, queues, depth, owed, picked, wanted)
             waiting[list(picked)] = False
             if len(picked) - before < 8 * depth:  # The lists are much alike, so they need to be longer.
@@ -77,32 +84,37 @@ class RankedLists(Ranking):
         return Picks(genes, np.where(which, scores[-1], scores[0]) + 0.0, classes)
 
     def _shortlists(
-        self, table: Array, sign: int, waiting: Mask, favoured: Array | None, strict: bool, depth: int
+        self,
+        columns: Array | None,
+        favoured: Array | None,
+        strict: bool,
+        depth: int,
+        lists: tuple[Side, slice],
     ) -> list[list[int]]:
-        """The first `depth` of the `waiting` genes in each class's list.
+        """The first `depth` of the genes `columns` (None for all) in the lists of one side and some classes.
 
         The genes that `favoured` (classes, genes) marks come first or, if `strict`, are the only ones.
         """
-        xp = namespace(table)
-        columns = None if waiting.all() else xp.asarray(np.flatnonzero(waiting))
-        scores = table if columns is None else table.take(columns, axis=1)
+        (table, sign), band = lists
+        xp, reference = namespace(table), self.evidence.stats.contrast.reference
+        scores = table[band] if columns is None else table[band].take(columns, axis=1)
         leading = scores = scores if sign > 0 else -scores
         if favoured is not None:
-            favoured = favoured if columns is None else favoured.take(columns, axis=1)
+            favoured = favoured[band] if columns is None else favoured[band].take(columns, axis=1)
             leading = xp.where(favoured, scores, -np.inf)
         near_top = leading >= _floor(leading, depth)[:, None]
-        if (reference := self.evidence.stats.contrast.reference) is not None:
-            near_top[reference] = False
+        if reference is not None and band.start <= reference < band.stop:
+            near_top[reference - band.start] = False
         found = xp.flatnonzero(near_top & favoured if strict and favoured is not None else near_top)
-        codes, places = found // scores.shape[1], found % scores.shape[1]
+        rows, places = found // scores.shape[1], found % scores.shape[1]
         genes = places if columns is None else columns[places]
-        fields = [codes, genes, scores[codes, places], self.evidence.gaps(codes, genes)]
-        fields += [] if favoured is None else [~favoured[codes, places]]
-        codes, genes, score, gap, *last = all_to_host(*fields)
+        fields = [rows, genes, scores.take(found), self.evidence.gaps(rows + band.start, genes)]
+        fields += [] if favoured is None else [~favoured[rows, places]]
+        rows, genes, score, gap, *last = all_to_host(*fields)
         with np.errstate(over="ignore"):
-            keys = -np.abs(gap).astype(np.float32), -rounded(score), *last, codes.astype(np.uint16)
+            keys = -np.abs(gap).astype(np.float32), -rounded(score), *last, rows.astype(np.uint16)
         ranked = genes[np.lexsort(keys)]  # The sort is stable, so the lower column wins a tie.
-        bounds = np.searchsorted(codes, np.arange(len(scores) + 1)).tolist()
+        bounds = np.searchsorted(rows, np.arange(len(scores) + 1)).tolist()
         return [ranked[start : min(start + depth, stop)].tolist() for start, stop in pairwise(bounds)]
 
 
