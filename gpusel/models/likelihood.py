@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusel.engine.backends import Backend
-from gpusel.engine.job import SAMPLES, Job, Output, Tile, Totals
+from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals
+from gpusel.engine.sources.memory import DenseSource
 from gpusel.engine.view import View
 from gpusel.models.bayes import Bayes
 from gpusel.types import Floats, Mask, Positions
@@ -45,6 +46,8 @@ class _LikelihoodJob(Job):
     tables: list[_Table]
     wanted: Mask
     scratch: int
+    genes: Positions | None = None
+    """The tables' genes, if tiles are dense, on the host, and still have all the others."""
     label = "Classifying"
 
     def outputs(self) -> dict[str, Output]:
@@ -56,7 +59,12 @@ class _LikelihoodJob(Job):
         if not len(rows):
             return
         places = slice(None) if len(rows) == block.shape[0] else xp.asarray(rows)
-        block = block if len(rows) == block.shape[0] else take_samples(block, rows)
+        if self.genes is not None:
+            first, last = np.searchsorted(self.genes, [window.columns.start, window.columns.stop]).tolist()
+            block = tile.values[np.ix_(rows, self.genes[first:last] - window.columns.start)]
+            window = window.along(GENES, slice(first, last))
+        elif len(rows) < block.shape[0]:
+            block = take_samples(block, rows)
         for sums, table in zip(out["sums"], self.tables, strict=True):
             own = slice(*np.searchsorted(table.columns, [window.columns.start, window.columns.stop]))
             inside = table.columns[own] - window.columns.start
@@ -119,11 +127,18 @@ def _joints(view: View, classifiers: Sequence[Bayes], wanted: Mask | None) -> It
     n_terms, sparse = classifiers[0].n_terms, view.matrix.source.sparse
     each = 8 * n_terms * (len(wanted) + max(bayes.edges.size + len(bayes.edges) for bayes in classifiers))
     together = max(view.backend.block_bytes(min(each * len(classifiers), _PASS_BYTES), host=True) // each, 1)
+    # A fold's few samples are read straight out of an array, which spares copying the genes of all the others.
+    plain = isinstance(view.matrix.source, DenseSource) and not (view.steps or view.backend.on_gpu)
+    in_place = plain and not wanted.all()
     for first in range(0, len(classifiers), together):
         batch = classifiers[first : first + together]
         genes = np.unique(np.concatenate([bayes.columns for bayes in batch]))
         tables = [_Table.of(bayes, genes, sparse) for bayes in batch]
-        if len(genes):
+        if len(genes) and in_place:
+            found = view.reduce(_LikelihoodJob(tables, wanted, 1 + 32 * len(genes) // view.shape[1], genes))[
+                "sums"
+            ]
+        elif len(genes):
             found = view.take(genes).reduce(_LikelihoodJob(tables, wanted, 64 if sparse else 32))["sums"]
         else:
             found = np.zeros((len(batch), n_terms, len(wanted)))

@@ -20,6 +20,8 @@ from gpusel_kernels.threads import parallel, shares, worthwhile
 
 _LANES = 16
 _PIECE = 2**19
+_VALUES_AN_ENTRY = 32
+"""Long rows are bulk samples, with large counts. They get an entry of the table for this many values."""
 _LARGEST_TABLE = 2**24
 """Entries. Positions in the table must fit an int32."""
 
@@ -60,7 +62,9 @@ class Logs:
     def __init__(self, block: Block, scale: Array, threads: int) -> None:
         n_samples, self.by_gene = len(scale), stored_by_gene(block)
         self.scale, self.like = frozen(scale), np.empty(0, dtype=comparison_type(block.dtype))
-        self.size = max(min(isqrt(block.size // n_samples), _LARGEST_TABLE // n_samples), 1)
+        per_sample = block.size // n_samples
+        wanted = isqrt(per_sample) if self.by_gene else max(isqrt(per_sample), per_sample // _VALUES_AN_ENTRY)
+        self.size = max(min(wanted, _LARGEST_TABLE // n_samples), 1)
         self.piece = min(max(block.size // (8 * threads), _PIECE // 16), _PIECE)
         """How many values a thread should read at a time, so that they stay in cache."""
         # A walk along a gene meets one count in sample after sample, so those entries lie together.
