@@ -58,7 +58,7 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":  # not in __all__, as it needs matplotlib
+    if name == "plot":  # It is not in __all__, as it needs matplotlib.
         return import_module("gpusel.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'gpusel' has no attribute {name!r}")

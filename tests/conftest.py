@@ -5,7 +5,10 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from gpusel_kernels import threads
 from tests import emulator
+
+threads._LEAST_DENSE = 2**14  # The tests' small matrices are then shared among threads, as large ones are.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")

@@ -12,7 +12,7 @@ from gpusel.engine.steps import LogNormalize
 from gpusel.engine.task import Task
 from gpusel.statistics.jobs import CountJob, MomentsJob, SampleTotalsJob, TallyJob
 from gpusel_kernels.arrays import to_host
-from gpusel_kernels.blocks import Sparse, densify, map_arrays
+from gpusel_kernels.blocks import Sparse, densify, joined, map_arrays, take_samples
 from gpusel_kernels.groups import Groups
 from tests.containers import awkward
 
@@ -193,3 +193,13 @@ def test_any_shape(run, shape, density, n_classes, normalizes):
     edges = rng.uniform(-1, 3, (2, shape[1]))
     expected = [by_class(values >= edge, groups) for edge in edges]
     np.testing.assert_array_equal(run(CountJob(groups, edges), X, *steps)["above"], expected)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@given(rows=st.sets(st.integers(0, 11), min_size=1))
+def test_samples_are_taken_and_joined_in_any_layout(layout, rows):
+    X, rows = awkward(12, 9)[0], np.array(sorted(rows))
+    block = LAYOUTS[layout](X)
+    np.testing.assert_array_equal(densify(take_samples(block, rows)), X[rows])
+    axis = int(layout == "csc")
+    np.testing.assert_array_equal(densify(joined([block, block], axis)), np.concatenate([X, X], axis))

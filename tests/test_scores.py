@@ -109,6 +109,20 @@ def test_lists_take_turns(backend, p, share, method, direction, seed):
     assert scores.select(k=(k + 1) // 2, direction=direction).indices.tolist() == picked[: (k + 1) // 2]
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"reference": 5}, {"direction": "down"}, {"min_log2_fold_change": 0.3}]
+)
+def test_lists_that_are_drawn_a_few_classes_at_a_time_give_the_same_genes(options, monkeypatch):
+    X, y = awkward(90, 200, 7)
+    whole = gpusel.select(X, y, method="pearson", k=150, n_threads=1, **options)
+    monkeypatch.setattr("gpusel.methods.markers.picking._BAND", 3 * 200)
+    assert (
+        gpusel.select(X, y, method="pearson", k=150, n_threads=2, **options)
+        .to_frame()
+        .equals(whole.to_frame())
+    )
+
+
 @each(LAYOUTS)
 @pytest.mark.parametrize(("n", "p", "m"), [(700, 600, 3), (9000, 21, 5), (400, 300, 150), (12, 40_000, 2)])
 def test_shapes_that_split_the_work(backend, container, n, p, m):

@@ -43,7 +43,7 @@ def _pick(X: Any, y: Any, method: str, backend: str, threads: int) -> Selection:
 
 def agrees(picked: Selection, expected: Selection, X: Any, y: Any) -> bool:
     """Whether the picks are those of the `numpy` backend, and their class means those of X itself."""
-    if picked.classes is None:  # an iterative solver may swap near-equal neighbours
+    if picked.classes is None:  # An iterative solver may swap near-equal neighbours.
         return bool(np.allclose(picked.scores, expected.scores, rtol=0, atol=2e-3 * expected.scores.max()))
     genes, labels = picked.indices[:8], picked.details["class"][:8]
     columns = X[:, genes] if isinstance(X, np.ndarray) else X[:, genes].toarray()

@@ -24,7 +24,7 @@ def timed(call: Callable[[], Any], seconds: float = 0.2, least: int = 2, device:
     """Call once, then at least `least` more times and until those have taken `seconds`."""
     times: list[float] = []
     while len(times) <= least or sum(times[1:]) < seconds:
-        result = None  # its memory is free for the next call
+        result = None  # This frees its memory for the next call.
         start = time.perf_counter()
         result = call()
         if device:

@@ -7,10 +7,12 @@ import gpusel
 from gpusel.checks import one_of
 from gpusel.cli.design import designed
 from gpusel.cli.options import (
+    Alpha,
     Comparison,
     Direction,
     Genes,
     Input,
+    Output,
     Resources,
     Values,
     gene_list,
@@ -49,7 +51,7 @@ def evaluate(
     classifier: Annotated[
         str, option("bayes, or one of scikit-learn's: logistic, svm, knn or forest.", metavar="NAME")
     ] = "bayes",
-    alpha: Annotated[float | None, option("Smoothing for bayes; by default 1/regions.", metavar="A")] = None,
+    alpha: Alpha = None,
     own_counts: Annotated[
         bool | None,
         option(
@@ -78,9 +80,7 @@ def evaluate(
             metavar="NAME",
         ),
     ] = "accuracy",
-    output: Annotated[
-        Path | None, option("Write the table: .tsv, .csv or .json.", "--output", "-o", metavar="FILE")
-    ] = None,
+    output: Output = None,
     report: Report = None,
 ) -> None:
     """Compare methods and gene counts by how well they classify held-out samples.
@@ -111,9 +111,7 @@ def evaluate(
     }
     named = [*comparison.columns(), group_column, train_where and train_where.partition("=")[0].strip()]
     with opened(source, resources, annotations=[name for name in named if name]) as data:
-        if data.y is None:
-            raise ValueError("evaluate needs classes: pass --labels or --label-column.")
-        say_classes(data.y)
+        say_classes(data.y, "evaluate")
         with designed(data, comparison, resources) as (data, design):
             groups = None if group_column is None else _column(data, group_column)
             result = gpusel.evaluate(

@@ -19,6 +19,12 @@ def option(help: str, *names: str, panel: str | None = None, metavar: str | None
 
 
 Direction = Annotated[str, option("Prefer genes that go this way.", metavar="both|up|down")]
+GeneCount = Annotated[str | None, option("How many genes; by default 10 a class.", "-k", metavar="N|all")]
+AllSamples = Annotated[bool, option("Ignore the file's train/test split.", "--all-samples")]
+Alpha = Annotated[float | None, option("Smoothing for bayes; by default 1/regions.", metavar="A")]
+Output = Annotated[
+    Path | None, option("Write the table: .tsv, .csv or .json.", "--output", "-o", metavar="FILE")
+]
 
 
 def _input(help: str, *names: str, metavar: str | None = "NAME") -> Any:

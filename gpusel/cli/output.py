@@ -79,7 +79,7 @@ def show(table: "pd.DataFrame") -> None:
         try:
             write_delimited(table, sys.stdout, "\t")
             sys.stdout.flush()
-        except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        except BrokenPipeError:  # The reader, such as `head`, has seen enough.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return
     from rich import box

@@ -2,13 +2,22 @@
 
 import sys
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import gpusel
 from gpusel.checks import one_of, whole_number
 from gpusel.cli.design import designed
-from gpusel.cli.options import Comparison, Genes, Input, Resources, Values, gene_count, option
+from gpusel.cli.options import (
+    AllSamples,
+    Comparison,
+    Genes,
+    Input,
+    Output,
+    Resources,
+    Values,
+    gene_count,
+    option,
+)
 from gpusel.cli.output import TABLE_FORMATS, check_targets, deliver, say
 from gpusel.cli.reading import opened, say_classes, training
 from gpusel.cli.summary import say_preparation
@@ -57,10 +66,8 @@ def pairs(
     ] = None,
     k: Annotated[str, option("How many genes for each class.", "-k", metavar="N|all")] = "10",
     no_auc: Annotated[bool, option("Skip the AUC, and rank by Cohen's d.", "--no-auc")] = False,
-    all_samples: Annotated[bool, option("Ignore the file's train/test split.", "--all-samples")] = False,
-    output: Annotated[
-        Path | None, option("Write the table: .tsv, .csv or .json.", "--output", "-o", metavar="FILE")
-    ] = None,
+    all_samples: AllSamples = False,
+    output: Output = None,
 ) -> None:
     """Compare all pairs of classes, to find the genes that tell a class from even its nearest sibling.
 
@@ -79,9 +86,7 @@ def pairs(
     del settings["include"]
     with opened(source, resources, annotations=batches.columns()) as whole:
         data = training(whole, all_samples)
-        if data.y is None:
-            raise ValueError("Comparing pairs needs classes: pass --labels or --label-column.")
-        say_classes(data.y)
+        say_classes(data.y, "Comparing pairs")
         _require_classes(data.y, between or classes or [])
         with designed(data, batches, resources) as (data, design):
             found = gpusel.pairwise(data, batch=design["batch"], auc=not no_auc, **settings)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import gpusel
-from gpusel.cli.options import Input, Resources, option
+from gpusel.cli.options import Input, Output, Resources, option
 from gpusel.cli.output import TABLE_FORMATS, check_targets, deliver, say
 from gpusel.cli.reading import opened
 from gpusel.cli.summary import say_preparation
@@ -23,9 +23,7 @@ def predict(
     any_scale: Annotated[
         bool, option("Go on if the values lie far outside those of training.", "--any-scale")
     ] = False,
-    output: Annotated[
-        Path | None, option("Write the table: .tsv, .csv or .json.", "--output", "-o", metavar="FILE")
-    ] = None,
+    output: Output = None,
 ) -> None:
     """Classify new samples with a saved model. Genes are matched by name.
 

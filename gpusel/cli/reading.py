@@ -81,9 +81,12 @@ def training(data: Dataset, all_samples: bool) -> Dataset:
     return replace(data, y=np.where(data.train, data.y.astype(object), np.array(None)))
 
 
-def say_classes(y: Any) -> None:
+def say_classes(y: Any, job: str) -> None:
+    """Say how large each class is. Without labels, the error names the `job` that needs them."""
     import pandas as pd
 
+    if y is None:
+        raise ValueError(f"{job} needs classes: pass --labels or --label-column.")
     sizes = pd.Series(y).value_counts().sort_index(key=lambda labels: labels.astype(str))
     shown = ", ".join(f"{label} ({size:,})" for label, size in sizes.head(_CLASSES_SHOWN).items())
     say(f"{len(sizes):,} classes: {shown}{', ...' if len(sizes) > _CLASSES_SHOWN else '.'}")

@@ -7,8 +7,10 @@ from typing import Annotated, Any
 from gpusel.checks import one_of
 from gpusel.cli.design import designed
 from gpusel.cli.options import (
+    AllSamples,
     Comparison,
     Direction,
+    GeneCount,
     Genes,
     Input,
     Resources,
@@ -39,7 +41,7 @@ def select(
     comparison: Comparison,
     genes: Genes,
     method: Annotated[str | None, option(methods_help(), "--method", "-m", metavar="NAME")] = None,
-    k: Annotated[str | None, option("How many genes; by default 10 a class.", "-k", metavar="N|all")] = None,
+    k: GeneCount = None,
     direction: Direction = "both",
     omega: Annotated[
         float | None, option("For pca_loading, 0 to 1: higher keeps more genes. Default 0.5.", metavar="W")
@@ -47,7 +49,7 @@ def select(
     n_components: Annotated[
         str | None, option("For pca_loading: leading components.", metavar="N|all")
     ] = None,
-    all_samples: Annotated[bool, option("Ignore the file's train/test split.", "--all-samples")] = False,
+    all_samples: AllSamples = False,
     output: Annotated[
         Path | None, option("Write the table: .tsv, .csv, .json or .gmt.", "--output", "-o", metavar="FILE")
     ] = None,
@@ -79,10 +81,8 @@ def select(
     settings |= {**values.arguments(), **resources.arguments()}
     with opened(source, resources, labelled, annotations=comparison.columns()) as whole:
         data = training(whole, all_samples) if labelled else replace(whole, y=None)
-        if data.y is not None:
-            say_classes(data.y)
-        elif labelled and method is not None:
-            raise ValueError(f"--method {method} needs classes: pass --labels or --label-column.")
+        if data.y is not None or (labelled and method is not None):
+            say_classes(data.y, f"--method {method}")
         elif labelled:
             say("There are no labels, so genes are picked by the structure that they carry.")
         with designed(data, comparison, resources) as (data, design):

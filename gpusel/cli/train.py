@@ -6,8 +6,11 @@ from typing import Annotated, Any
 import gpusel
 from gpusel.cli.design import designed
 from gpusel.cli.options import (
+    AllSamples,
+    Alpha,
     Comparison,
     Direction,
+    GeneCount,
     Genes,
     Input,
     Resources,
@@ -32,16 +35,16 @@ def train(
     method: Annotated[
         str | None, option(methods_help(labelled_only=True), "--method", "-m", metavar="NAME")
     ] = None,
-    k: Annotated[str | None, option("How many genes; by default 10 a class.", "-k", metavar="N|all")] = None,
+    k: GeneCount = None,
     direction: Direction = "both",
     classifier: Annotated[
         str, option("Naive Bayes or logistic regression.", metavar="bayes|logistic")
     ] = "bayes",
-    alpha: Annotated[float | None, option("Smoothing for bayes; by default 1/regions.", metavar="A")] = None,
+    alpha: Alpha = None,
     own_counts: Annotated[
         bool, option("Take totals over only the picked genes, for a targeted assay.", "--own-counts")
     ] = False,
-    all_samples: Annotated[bool, option("Ignore the file's train/test split.", "--all-samples")] = False,
+    all_samples: AllSamples = False,
     group_column: Annotated[
         str | None, option("Keep each patient or the like in one fold.", panel="Calibration", metavar="NAME")
     ] = None,
@@ -64,9 +67,7 @@ def train(
     columns = comparison.columns() + ([group_column] if group_column else [])
     with opened(source, resources, annotations=columns) as whole:
         data = training(whole, all_samples)
-        if data.y is None:
-            raise ValueError("train needs classes: pass --labels or --label-column.")
-        say_classes(data.y)
+        say_classes(data.y, "train")
         with designed(data, comparison, resources) as (data, design):
             groups = group_column and named(data.annotations, group_column)
             model = gpusel.train(data, groups=groups, **design, **settings)

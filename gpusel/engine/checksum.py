@@ -47,7 +47,7 @@ def _pieces(array: Array) -> list[Array]:
 def _of_piece(piece: Array) -> int:
     """Lay the bytes out as a grid of words, and hash its row sums, its column sums and what is left over."""
     with beside(piece):
-        if on_device(piece) and cast(Any, piece).data.ptr % 8:  # a GPU cannot read a misaligned word
+        if on_device(piece) and cast(Any, piece).data.ptr % 8:  # A GPU cannot read a misaligned word.
             piece = piece.copy()
         flat = namespace(piece).ascontiguousarray(piece).reshape(-1).view(np.uint8)
         # The grid has an odd number of rows. With an even number, flipping every sign bit would cancel.

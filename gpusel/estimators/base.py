@@ -50,7 +50,7 @@ class Estimator(BaseEstimator):
 
         if not fitting:
             check_is_fitted(self)
-        X = np.asarray(X) if isinstance(X, np.matrix) else X  # what `todense` gives
+        X = np.asarray(X) if isinstance(X, np.matrix) else X  # SciPy's `todense` gives such a matrix.
         plain = isinstance(X, list | tuple | np.ndarray) or issparse(X)
         bare = hasattr(X, "__array__") and not hasattr(X, "shape")
         if (plain or bare) and not np.ma.is_masked(X):

@@ -106,7 +106,7 @@ class RegionNB(ClassifierMixin, Estimator):
         how = Preparation(self.normalize, self.target_sum, self.missing)
         _, data = self._data(X, fitting=True, also=[y] if isinstance(y, str) else [])
         labels = as_labels(self._labels(X, y, data), data)
-        try:  # scikit-learn's metrics need them sorted
+        try:  # scikit-learn's metrics need the classes sorted.
             classes, places = np.unique(labels.classes, return_inverse=True)
         except TypeError as error:
             raise unsortable(error) from None

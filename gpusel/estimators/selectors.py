@@ -134,7 +134,19 @@ class GeneSelector(_Selector):
 
     See Also
     --------
-    select, evaluate, train
+    select : The same picks, as a function.
+    evaluate : Cross-validate methods and numbers of genes in shared passes.
+    LoadingSelector : Pick genes without labels.
+
+    Notes
+    -----
+    Labels go by position, as everywhere in scikit-learn, and not by their index as in `select`. `transform`
+    gives the genes in column order. `selection_` has them in pick order.
+
+    References
+    ----------
+    .. [1] Hong and Cho (2008), J. KIISE: Systems and Theory 35(8), 372-377.
+    .. [2] Smyth (2004), Statistical Applications in Genetics and Molecular Biology 3(1).
 
     Examples
     --------
@@ -222,6 +234,19 @@ class LoadingSelector(_Selector):
     scores_ : ndarray of shape (n_features_in_,)
         Every gene's importance.
     n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    select : The same picks, as a function.
+    GeneSelector : Pick genes by their labels.
+
+    Notes
+    -----
+    Where `omega` chooses k, each fold of a cross-validation may keep another number of genes.
+
+    References
+    ----------
+    .. [1] Park and Kim (2014), J. Korean Institute of Industrial Engineers 40(3), 275-282.
 
     Examples
     --------

@@ -39,6 +39,10 @@ class Dataset:
         A column of numbers is numeric, with NaN where it is blank.
     log_base : float or None
         The base, if the file says that its values are logarithms.
+
+    See Also
+    --------
+    read, example, pseudobulk : Each returns one.
     """
 
     X: Any

@@ -168,7 +168,7 @@ def as_mask(mask: Any, data: Data) -> Array:
     mask = np.array(to_host(mask))
     if mask.dtype != bool:
         raise TypeError(f"mask must hold True or False for each gene, not {mask.dtype} values.")
-    if mask.shape == (1, n_genes):  # as the column sums of a SciPy sparse matrix are
+    if mask.shape == (1, n_genes):  # The column sums of a SciPy sparse matrix have this shape.
         mask = mask[0]
     if mask.shape != (n_genes,):
         raise ValueError(f"mask has shape {mask.shape}, but X has {n_genes:,} genes (columns).")

@@ -20,7 +20,8 @@ from gpusel_kernels.arrays import beside, on_device
 from gpusel_kernels.blocks import Sparse
 
 MAX_LENGTH = 2_000_000_000
-_DLPACK_CUDA = (2, 13)  # device and managed memory
+_DLPACK_CUDA = (2, 13)
+"""DLPack's numbers for a GPU's own memory, and for managed memory."""
 
 
 @dataclass(frozen=True)

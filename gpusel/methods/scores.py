@@ -34,6 +34,10 @@ class Scores(Mapping[str, Floats]):
         Names, or positions where X has no names.
     backend : str
     settings : dict
+
+    See Also
+    --------
+    score : Returns one.
     """
 
     __eq__, __hash__ = object.__eq__, object.__hash__  # A Mapping would ask for the truth of arrays.

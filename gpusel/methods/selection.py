@@ -69,6 +69,11 @@ class Selection:
         Where `omega` chose k: the k that were evaluated, in rising order, and the objective at each.
     separation : ndarray of shape (n_classes, n_classes), or None
         For `panel`: how far apart it puts each pair of classes, in standard deviations. NaN if not compared.
+
+    See Also
+    --------
+    select : Returns one.
+    Scores : Every gene's score, from which several selections can be made.
     """
 
     indices: Positions

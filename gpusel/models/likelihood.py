@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusel.engine.backends import Backend
-from gpusel.engine.job import GENES, SAMPLES, Job, Output, Tile, Totals
+from gpusel.engine.job import SAMPLES, Job, Output, Tile, Totals
 from gpusel.engine.sources.memory import DenseSource
-from gpusel.engine.view import View
+from gpusel.engine.view import Matrix, View
 from gpusel.models.bayes import Bayes
 from gpusel.types import Floats, Mask, Positions
 from gpusel_kernels.arrays import Array, beside, namespace, to_float64, to_host
@@ -46,8 +46,6 @@ class _LikelihoodJob(Job):
     tables: list[_Table]
     wanted: Mask
     scratch: int
-    genes: Positions | None = None
-    """The tables' genes, if tiles are dense, on the host, and still have all the others."""
     label = "Classifying"
 
     def outputs(self) -> dict[str, Output]:
@@ -59,12 +57,7 @@ class _LikelihoodJob(Job):
         if not len(rows):
             return
         places = slice(None) if len(rows) == block.shape[0] else xp.asarray(rows)
-        if self.genes is not None:
-            first, last = np.searchsorted(self.genes, [window.columns.start, window.columns.stop]).tolist()
-            block = tile.values[np.ix_(rows, self.genes[first:last] - window.columns.start)]
-            window = window.along(GENES, slice(first, last))
-        elif len(rows) < block.shape[0]:
-            block = take_samples(block, rows)
+        block = block if len(rows) == block.shape[0] else take_samples(block, rows)
         for sums, table in zip(out["sums"], self.tables, strict=True):
             own = slice(*np.searchsorted(table.columns, [window.columns.start, window.columns.stop]))
             inside = table.columns[own] - window.columns.start
@@ -121,31 +114,38 @@ def decisions(
         yield found
 
 
+def _narrowed(view: View, wanted: Mask, genes: Positions) -> tuple[View, Mask]:
+    """A view of these genes, and which of its samples are wanted.
+
+    A fold's few samples are copied straight out of a plain array, which spares reading the genes of all the others.
+    """
+    source, size = view.matrix.source, 8 * int(wanted.sum()) * len(genes)
+    as_stored = not view.steps and view.genes is None and not view.backend.on_gpu
+    if not (isinstance(source, DenseSource) and as_stored and 0 < size == view.backend.block_bytes(size)):
+        return view.take(genes), wanted
+    values = source.block[np.ix_(wanted, genes)]
+    return View(Matrix(DenseSource(values)), view.backend), wanted[wanted]
+
+
 def _joints(view: View, classifiers: Sequence[Bayes], wanted: Mask | None) -> Iterator[Array]:
     """Each is of shape (classes, wanted samples), and on the backend's side."""
     wanted = np.ones(view.shape[0], dtype=bool) if wanted is None else wanted
     n_terms, sparse = classifiers[0].n_terms, view.matrix.source.sparse
     each = 8 * n_terms * (len(wanted) + max(bayes.edges.size + len(bayes.edges) for bayes in classifiers))
     together = max(view.backend.block_bytes(min(each * len(classifiers), _PASS_BYTES), host=True) // each, 1)
-    # A fold's few samples are read straight out of an array, which spares copying the genes of all the others.
-    plain = isinstance(view.matrix.source, DenseSource) and not (view.steps or view.backend.on_gpu)
-    in_place = plain and not wanted.all()
     for first in range(0, len(classifiers), together):
         batch = classifiers[first : first + together]
         genes = np.unique(np.concatenate([bayes.columns for bayes in batch]))
         tables = [_Table.of(bayes, genes, sparse) for bayes in batch]
-        if len(genes) and in_place:
-            found = view.reduce(_LikelihoodJob(tables, wanted, 1 + 32 * len(genes) // view.shape[1], genes))[
-                "sums"
-            ]
-        elif len(genes):
-            found = view.take(genes).reduce(_LikelihoodJob(tables, wanted, 64 if sparse else 32))["sums"]
+        part, rows = _narrowed(view, wanted, genes)
+        if len(genes):
+            found = part.reduce(_LikelihoodJob(tables, rows, 64 if sparse else 32))["sums"]
         else:
-            found = np.zeros((len(batch), n_terms, len(wanted)))
+            found = np.zeros((len(batch), n_terms, len(rows)))
         for nth, (bayes, table) in enumerate(zip(batch, tables, strict=True)):
             with beside(found):
                 xp = namespace(found)
-                sums = found[nth].take(xp.asarray(np.flatnonzero(wanted)), axis=1)
+                sums = found[nth].take(xp.asarray(np.flatnonzero(rows)), axis=1)
                 sums += xp.asarray(table.base.sum(axis=0)[:, None])
                 joint = bayes.log_joint(sums)
             yield joint

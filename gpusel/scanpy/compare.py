@@ -27,7 +27,6 @@ from gpusel_kernels.tiling import over_genes
 
 OVERESTIMATED = "t-test_overestim_var"
 TESTS = ("wilcoxon", "t-test", OVERESTIMATED)
-_WITHOUT_DIRECTION = ("balanced_region", "region", "information_gain")
 _PSEUDO_MEAN = 1e-9
 """What scanpy adds to both sides of a fold change."""
 
@@ -109,7 +108,7 @@ class Comparison:
             t.sizes = (sizes[0], sizes[0]) if self.method == OVERESTIMATED else sizes
             return columns | {"pvals": pvalues.welch(scores, _take(welch_freedom(t), rows))}
         tier = xp.broadcast_to((stats.span > 0) | self.scoring.signed, stats.sums.shape).astype(np.int8)
-        if self.method in _WITHOUT_DIRECTION and not self.rankby_abs:
+        if self.scoring.undirected and not self.rankby_abs:
             tier += t.difference >= NEGLIGIBLE
         gap = xp.minimum(xp.abs(means[0] - means[1]), float(np.finfo(np.float32).max))
         return columns | {"tier": _take(tier, rows), "gap": _take(gap, rows)}

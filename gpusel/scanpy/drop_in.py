@@ -118,6 +118,11 @@ def rank_genes_groups(
     The defaults of `method`, `tie_correct` and `mean_in_log_space` follow `scanpy.settings.preset`, if scanpy
     has been imported and has one. If X plainly holds unlogged values, such as counts per million, the fold
     changes are the ratios of its means. The number of passes over X does not depend on the number of groups.
+
+    References
+    ----------
+    .. [1] Wolf, Angerer and Theis (2018), "SCANPY: large-scale single-cell gene expression data analysis",
+       Genome Biology 19, 15.
     """
     held = adata if isinstance(adata, Prepared) else None
     resources = Resources(backend, n_threads, memory_limit, devices)

@@ -51,6 +51,10 @@ class Prepared(Data):
     classes : ndarray of shape (n_classes,) or None
     settings : dict
         What was done to the values.
+
+    See Also
+    --------
+    prepare : Says what happens if X changes.
     """
 
     design: Design

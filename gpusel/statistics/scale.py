@@ -42,7 +42,7 @@ class Samples(NamedTuple):
 
     @classmethod
     def in_view(cls, view: View) -> "Samples":
-        """From one pass."""
+        """The samples of a view, which takes one pass."""
         return cls.of(view.reduce(SampleTotalsJob()))
 
     def only(self, rows: Positions) -> "Samples":

@@ -11,6 +11,9 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_LEAST, _LEAST_DENSE = 2**16, 2**18
+"""The values that repay waking a thread, and the same for a plain walk over dense ones."""
+
 
 def available_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -18,7 +21,7 @@ def available_threads() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(256, thread_name_prefix="gpusel")  # threads start only as they are needed
+    return ThreadPoolExecutor(256, thread_name_prefix="gpusel")  # Threads start only as they are needed.
 
 
 if hasattr(os, "register_at_fork"):
@@ -41,7 +44,7 @@ def parallel(function: Callable[[Item], Result], items: Iterable[Item], threads:
                     return
                 results[position] = function(item)
         finally:
-            waiting.clear()  # an error or Ctrl-C stops the other threads too
+            waiting.clear()  # An error or Ctrl-C then stops the other threads too.
 
     futures = [_pool().submit(work) for _ in range(min(threads, len(waiting)) - 1)]
     try:
@@ -83,6 +86,6 @@ def shares(length: int, count: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(length * i // count for i in range(count + 1))]
 
 
-def worthwhile(threads: int, values: int) -> int:
+def worthwhile(threads: int, values: int, dense: bool = False) -> int:
     """How many threads a job of this size can keep busy for longer than they take to wake."""
-    return max(min(threads, values >> 16), 1)
+    return max(min(threads, values // (_LEAST_DENSE if dense else _LEAST)), 1)

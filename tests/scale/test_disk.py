@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 import gpusel
+from gpusel.engine.sources.disk.stores import hdf5_store
 from gpusel.engine.sources.disk.streaming import OnDisk
 from gpusel.inputs.matrix import as_data
 from tests.containers import awkward, counts, each
@@ -19,6 +20,17 @@ SMALL = "150kB"
 @pytest.mark.parametrize("limit", [None, SMALL])
 def test_every_store(container, limit, tmp_path):
     assert_same(container(X, tmp_path), X, y, backend="numpy", memory_limit=limit)
+
+
+def test_a_block_is_not_overwritten_while_any_view_of_it_is_held(tmp_path):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        store = hdf5_store(file.create_dataset("X", data=X))
+        held = store.read(slice(0, 100), slice(0, 60)).T[3:]
+        for first in 100, 200:
+            np.testing.assert_array_equal(
+                store.read(slice(first, first + 100), slice(0, 60)), X[first:][:100]
+            )
+        np.testing.assert_array_equal(held, X[:100].T[3:])
 
 
 @each(PLAIN)

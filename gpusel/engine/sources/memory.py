@@ -105,7 +105,7 @@ class SparseSource(_InMemory):
 
 def cut(block: Sparse, across: slice, backend: Backend) -> Sparse:
     """A copy of part of every line."""
-    if not _is_ready(block.data):  # cut the bytes, and convert only what is kept
+    if not _is_ready(block.data):  # The bytes are cut first, so that only what is kept is converted.
         raw = with_values(block, block.data.view(f"u{block.dtype.itemsize}"))
         kept = cut(raw, across, backend)
         return for_kernels(with_values(kept, kept.data.view(block.dtype)))

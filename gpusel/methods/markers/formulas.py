@@ -127,6 +127,8 @@ class Formula(NamedTuple):
     need: Need = Need.NOTHING
     signed: bool = False
     """The formula gives only the positive list, and the negative one is its negation."""
+    undirected: bool = False
+    """A gene that is lower in the class can score as high as one that is higher."""
     scores_constants: bool = False
     """A constant gene follows the formula, and does not simply score 0."""
     test: bool = False
@@ -141,13 +143,13 @@ class Formula(NamedTuple):
 
 
 FORMULAS = {
-    "balanced_region": Formula(balanced_region, Need.REGIONS),
-    "region": Formula(region, Need.REGIONS),
+    "balanced_region": Formula(balanced_region, Need.REGIONS, undirected=True),
+    "region": Formula(region, Need.REGIONS, undirected=True),
     "pearson": Formula(pearson, signed=True),
     "spearman": Formula(spearman, Need.RANKS, signed=True),
     "euclidean": Formula(euclidean, Need.RANGE, scores_constants=True),
     "cosine": Formula(cosine, Need.RANGE),
-    "information_gain": Formula(information_gain, Need.UPPER),
+    "information_gain": Formula(information_gain, Need.UPPER, undirected=True),
     "mutual_information": Formula(mutual_information, Need.UPPER),
     "signal_to_noise": Formula(signal_to_noise, Need.RANGE, signed=True),
     "wilcoxon": Formula(wilcoxon, Need.RANKS, signed=True, test=True),

@@ -34,6 +34,10 @@ class Pairs:
     backend : str
     settings : dict
         What was done to the values, and the number of batches.
+
+    See Also
+    --------
+    pairwise : Returns one, and defines the effect sizes.
     """
 
     classes: Names

@@ -42,6 +42,18 @@ def representation_entropy(
     float
         NaN for one gene or one sample, and where the whole spectrum is zero.
 
+    See Also
+    --------
+    select : Without labels, it picks the genes that Park and Kim judge by this measure.
+
+    Notes
+    -----
+    It decomposes a square matrix whose side is the lesser of the numbers of samples and of genes.
+
+    References
+    ----------
+    .. [1] Park and Kim (2014), J. Korean Institute of Industrial Engineers 40(3), 275-282.
+
     Examples
     --------
     >>> import gpusel

@@ -11,6 +11,7 @@ from gpusel.methods.pca.algebra import DECOMPOSITION_BYTES, Operand, eigenpairs,
 from gpusel.methods.pca.correlation import WIDEST, operators
 from gpusel.methods.pca.lanczos import NeedsFloat64, basis_size, leading_eigenpairs
 from gpusel.methods.pca.scaled import Projection, ScaledGenes
+from gpusel.types import Floats
 from gpusel_kernels.arrays import Array, namespace, to_host
 
 # Rough costs, in floating-point operations of a large matrix product.
@@ -23,8 +24,8 @@ _SPARE_VECTORS = 512
 
 
 class Importance(NamedTuple):
-    values: Array
-    """On the host."""
+    values: Floats
+    """The importances, of shape (genes,), on the host."""
     solver: str
     factor: Array | None = None
     """`gene_factor` of the matrix, where that came for free."""

@@ -43,7 +43,7 @@ def best_size(columns: ScaledGenes, order: Array, omega: float) -> Optimum:
     prefixes = _Prefixes(columns, order)
     price = (1 - omega) * (1 - np.arange(p + 1) / p)
     with progress("Choosing k", None) as advance:
-        prefixes.gram(max(p // 2, 1))  # on the way to p, and the first to be evaluated
+        prefixes.gram(max(p // 2, 1))  # This one is on the way to p, and is the first to be evaluated.
         known = {p: _nuclear_norm(eigenvalues(prefixes.gram(p)))}
         # Every gene raises V, so an omega of 1 keeps them all.
         ceiling = np.full(p + 1, -np.inf if omega == 1 else known[p])

@@ -87,7 +87,7 @@ def _strip(
     d = load(edges, min(at + 3 * n_genes, last), room, LANES)
     while row < bottom:
         code = patch.codes[index(row)]
-        at_a = at_b = at_c = at_d = load(above, 0, 0, LANES)  # zeros
+        at_a = at_b = at_c = at_d = load(above, 0, 0, LANES)  # Loading no lane gives zeros.
         while row < bottom and patch.codes[index(row)] == code:
             values = fetch(patch, row, gene, count, edges)
             at_a, at_b = at_a + at_least(values, a), at_b + at_least(values, b)

@@ -19,8 +19,6 @@ _NARROW = 256
 """Rows of at most this many genes are too short to visit out of order."""
 _NEARBY = 256
 """How many adjacent rows stay in cache together, if they are narrow or stored by gene."""
-_CHEAP = 4
-"""This many dense values take about as long as one value of other work."""
 _ROWS = 2**14
 """The most rows in a patch, so that their offsets stay in cache."""
 _WINDOW, _TILE, _AHEAD = 16, 2**15, 128
@@ -64,7 +62,7 @@ def walk(
     totals, which are `padded_width` wide.
     """
     n_genes, route = block.shape[1], _Route(block, groups)
-    threads = worthwhile(threads, groups.size * n_genes // _CHEAP)
+    threads = worthwhile(threads, groups.size * n_genes, dense=True)
     most_across = -(-n_genes // (4 * _NARROW if route.wide else LANES if route.by_gene else _NARROW))
     row_shares = shares(groups.size, -(-threads // most_across))
     gene_shares = spans(n_genes, -(-n_genes // (threads // len(row_shares) * LANES)) * LANES)

@@ -137,7 +137,7 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
-        options = [_I32(0), _I32(3), _I32(1)]  # to read, into every level of cache, as data
+        options = [_I32(0), _I32(3), _I32(1)]  # These ask to read data into every level of cache.
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, *options])
 
     return types.void(array, types.int64), build

@@ -106,7 +106,7 @@ def sort_keys(keys: Array, spare: Array, buckets: Array) -> None:
     low, high = trailing_zeros(varying >> BITS), 64 - leading_zeros(np.int64(most - least))
     origin = np.int64(least) << BITS
     width = min((72 - leading_zeros(n)) >> 1, _DIGIT)
-    if high - low <= width:  # as with small whole numbers
+    if high - low <= width:  # Small whole numbers come this way.
         _one_pass(keys, spare, buckets, origin, BITS + low, high - low)
         return
     width = min(width, (high - low + 1) >> 1)

@@ -145,7 +145,8 @@ class Chunks(NamedTuple):
             return cls(rows, table[: len(bounds)], table[len(bounds) : -len(firsts)], table[-len(firsts) :])
 
         left_out = len(groups.codes) - groups.size
-        rows = kept(groups, "order", lambda: cupy.argsort(device_codes(groups))[left_out:])  # a stable sort
+        # The sort is stable.
+        rows = kept(groups, "order", lambda: cupy.argsort(device_codes(groups))[left_out:])
         return kept(groups, height, upload)
 
 
@@ -320,7 +321,7 @@ def row_walker(add: Any, reading: Reading, width: int) -> Any:
         starts = jit.shared_memory(np.int64, WARP)
         lengths = jit.shared_memory(np.int32, WARP)
         lane = lane_number()
-        own = np.float64(0)  # the scale of the row that this lane seeks
+        own = np.float64(0)  # This holds the scale of the row that the lane seeks.
         factor = np.float64(0)
         for top in range(start, stop, WARP):
             if logs:

@@ -41,7 +41,7 @@ def walk_dense(
     threads: int,
 ) -> None:
     """Call `visit(values, class, genes)` on copies of some rows of one class. Threads take different genes."""
-    n_genes, threads = block.shape[1], worthwhile(threads, block.size // 4)
+    n_genes, threads = block.shape[1], worthwhile(threads, block.size, dense=True)
     # Picking a few rows out of many genes is slow if each gene lies apart, so such genes are reordered whole.
     whole = (
         block.flags.f_contiguous

@@ -173,7 +173,7 @@ class OnDask(Source):
         )
 
     def _by_chunk(self, array: Any, task: Task, backend: _Remote) -> Partial:
-        if _client():  # a worker already runs a task on each of its threads
+        if _client():  # A worker already runs a task on each of its threads.
             threads, limit, options = backend.task_threads or 1, backend.memory_limit, {}
         else:
             at_once = min(backend.threads, array.npartitions)

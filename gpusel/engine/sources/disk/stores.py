@@ -57,7 +57,7 @@ class Store:
         (first, last), chunk = (spans[0].start, spans[0].stop), self.grain[0]
         if len(spans) > 1 or not 0 < last - first < 4 * chunk:
             return self._load(spans)
-        start, held = self._held  # the next short read is likely to want the same chunk
+        start, held = self._held  # The next short read is likely to want the same chunk.
         if not start <= first < last <= start + len(held):
             start = first // chunk * chunk
             held = self.array[start : min(-(-last // chunk) * chunk, self.shape[0])]
@@ -105,13 +105,14 @@ class Mapped(Store):
         if not part.size:
             return part
         low, high = (address - self._address for address in byte_bounds(part))
-        if self._mapping.size() < self._offset + high:  # touching it would kill the process
+        if self._mapping.size() < self._offset + high:  # Touching a page past the end would kill the process.
             raise ValueError("the file is cut short")
         pages = np.frombuffer(self._mapping, np.uint8, high - low, low)
         start = low // _HUGE_PAGE * _HUGE_PAGE
         weakref.finalize(pages, _release, self._mapping, start, high - start)
         if len(pages) <= 2 * part.nbytes:
-            pages[:: mmap.PAGESIZE].max()  # so that the reading thread waits for the disk, not the kernels
+            # This makes the reading thread, and not the kernels, wait for the disk.
+            pages[:: mmap.PAGESIZE].max()
         return np.ndarray(part.shape, part.dtype, pages, part.ctypes.data - self._address - low, part.strides)
 
 

@@ -129,7 +129,7 @@ class OnDisk(LocalSource):
             with naming(self.name):
                 return Tile(self.load(window, backend), window)
 
-        with self._spilling:  # each GPU plans its own share
+        with self._spilling:  # Each GPU plans its own share, so several threads may get here.
             if axis in self._spills:
                 return
             size = self.nbytes + self.sparse * 8 * len(pieces) * (self.shape[axis] + 1)
@@ -143,7 +143,7 @@ class OnDisk(LocalSource):
                         spill.add(Tile(block, window), backend.threads)
                         advance()
             except BaseException:
-                spill.close()  # a notebook keeps the traceback, and with it the spill
+                spill.close()  # A notebook keeps the traceback, and with it the spill.
                 raise
             self._spills[axis] = spill
 
