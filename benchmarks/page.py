@@ -3,6 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
+from statistics import median
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -22,7 +23,8 @@ bash .ci/gpu                    # measures the GPU rows
 Each ratio comes from one process, in which the two sides take turns with the same threads allowed. A time is the best
 warm call, end to end: checks, scoring and picking included. `select` works out p-values only when its table is asked
 for, which is a row of its own. A call of over 8 s runs once, and not every peer uses a second core. The data is made
-up and seeded, with shuffled labels.
+up and seeded, with shuffled labels. Two versions of gpusel take turns from two processes, with the same options, except
+in the rows for the default method and the commands.
 
 | workload | shape | classes | data |
 | --- | --- | --- | --- |
@@ -75,17 +77,38 @@ def _gpu_rows(gpu):
         yield Row(row["job"], against * bool(theirs), row["seconds"] * 1e3, "<=", target, None, theirs, " ms")
 
 
-def _misses(sections):
-    """One line for each cause, with the rows that it explains."""
+def _by_cause(sections):
+    """The rows that miss their target, under the text of their cause."""
     found = {}
     for name, section in sections.items():
         for row in section["rows"]:
             if not row.met:
                 texts = (cause["text"] for cause in CAUSES if re.search(cause["rows"], f"{name} {row.job}"))
-                figures = f"{_number(row.value)}{row.unit}, for {_number(row.target)}{row.unit}"
-                found.setdefault(next(texts, "Not yet explained."), []).append(f"{row.job} ({figures})")
-    lines = (f"- **{'; '.join(jobs)}.** {' '.join(text.split())}" for text, jobs in found.items())
+                found.setdefault(" ".join(next(texts, "Not yet explained.").split()), []).append(row)
+    return found
+
+
+def _misses(sections):
+    """One line for each cause, with the rows that it explains."""
+    lines = []
+    for text, rows in _by_cause(sections).items():
+        jobs = (f"{r.job} ({_number(r.value)}{r.unit}, for {_number(r.target)}{r.unit})" for r in rows)
+        lines.append(f"- **{'; '.join(jobs)}.** {text}")
     return "\n".join(lines) or "None."
+
+
+def _beside_release(section):
+    """How many jobs are no slower than in the last release, and why the others are."""
+    rows = section["rows"]
+    lines = [
+        f"Of {len(rows)} jobs that both versions can do, {sum(row.met for row in rows)} take no longer, to within "
+        f"{rows[0].target - 1:.0%}. The median takes {median(row.value for row in rows):.2f} times as long.\n"
+    ]
+    for text, slower in _by_cause({"release": section}).items():
+        extra = max(row.seconds - row.other_seconds for row in slower)
+        figures = f"up to {max(row.value for row in slower):.2f} times as long, and {_time(extra)} more"
+        lines.append(f"- **{len(slower)} of them: {figures}.** {text}")
+    return "\n".join(lines)
 
 
 def _chart(rows, path):
@@ -123,11 +146,13 @@ def write(sections, gpus, results):
         *(f"## {title}\n\n{table}" for title, table in on_gpus),
     ]
     (results / "README.md").write_text("\n\n".join(tables) + "\n", encoding="utf-8")
+    rows_of_release = sections["release"]["rows"]
     parts = [
         "# Speed\n\n![Speed-ups over the peers, beside their targets](speed.svg)",
         f"{machine} [The full tables](../benchmarks/results/README.md) have the times, and many more rows.",
         Path(__file__).with_name("other_machines.md").read_text("utf-8").strip(),
-        f"## Misses\n\n{_misses(sections)}",
+        f"## Misses\n\n{_misses({name: own for name, own in sections.items() if name != 'release'})}",
+        f"## Beside version {rows_of_release[0].against}\n\n{_beside_release(sections['release'])}",
         METHOD,
     ]
     docs = results.parents[1] / "docs"

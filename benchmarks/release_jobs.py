@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import warnings
+from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 
@@ -17,7 +18,7 @@ import numpy as np
 
 import gpusel
 from benchmarks.layouts import VARIANTS
-from benchmarks.scale import write_tiled
+from benchmarks.scale import on_two_workers, write_tiled
 from benchmarks.test_reading import write_table
 from gpusel.bench.peers import annotated
 from gpusel.bench.workloads import WORKLOADS, Workload
@@ -64,17 +65,23 @@ def _select_file(name, data, method):
     return _command("select", _once(name + (".h5ad" if name == "cells" else ".npz"), write), "-m", method)
 
 
-def _backed():
+def _backed(name, copies, as_bytes=False):
     X, y = WORKLOADS["cells"]._replace(samples=10_000).make()
-    path = _once("backed.h5ad", lambda path: write_tiled(path, X, y, 100))
-    return partial(gpusel.select, anndata.read_h5ad(path, backed="r"), "class", backend="cpu")
+    X.data = np.ceil(X.data * 16).astype(np.uint8) if as_bytes else X.data
+    path = _once(name, lambda path: write_tiled(path, X, y, copies))
+    return partial(gpusel.select, anndata.read_h5ad(path, backed="r"), "class", **SAME)
+
+
+def _on_dask(cleanup):
+    X, y = WORKLOADS["cells"]._replace(samples=200_000).make()
+    return partial(gpusel.select, cleanup.enter_context(on_two_workers(X, 4)), y, **SAME)
 
 
 def _pca(workload, **options):
     return partial(gpusel.select, workload.make()[0], backend="cpu", **options)
 
 
-def jobs():
+def jobs(cleanup):
     """Each job's name, and a function that sets it up and returns the call to time."""
     for command in "select", "evaluate":
         yield f"`gpusel {command} --example srbct`", partial(_command, command, "--example", "srbct")
@@ -91,10 +98,14 @@ def jobs():
             yield job, lambda convert=convert, data=data: partial(gpusel.select, *convert(*data()), **SAME)
     yield "`pca_loading`, 2,000 x 20,000", partial(_pca, Workload(2000, 20_000, 32), k=500)
     yield "`pca_loading`, 174 x 12,533, choosing k", partial(_pca, Workload(174, 12_533, 11))
+    yield "`pca_loading`, 2,000 x 60,000, choosing k", partial(_pca, Workload(2000, 60_000, 32))
+    yield "`pca_loading`, 200,000 x 2,000", partial(_pca, Workload(200_000, 2000, 32), k=500)
     yield "cells: `pca_loading`", partial(_pca, WORKLOADS["cells"])
     for shape in "wide", "tall":
         yield f"reading a {shape} table", lambda s=shape: partial(gpusel.read, _once(f"{s}.csv", write_table))
-    yield "backed `.h5ad`, 1,000,000 cells", _backed
+    yield "backed `.h5ad`, 1,000,000 cells", partial(_backed, "backed.h5ad", 100)
+    yield "backed `.h5ad`, over 2^31 stored values", partial(_backed, "huge.h5ad", 178, as_bytes=True)
+    yield "two Dask workers, 200,000 cells", partial(_on_dask, cleanup)
 
 
 def _best(call):
@@ -106,11 +117,11 @@ def _best(call):
     return min(taken)
 
 
-def main(pattern):
+def main(pattern, cleanup):
     warnings.simplefilter("ignore")
     # Until glibc has seen a block this large freed, chance decides whether it keeps freed memory for the next call.
     np.empty(30 * 2**20, np.uint8)
-    waiting = (job for job in jobs() if re.search(pattern, job[0]))
+    waiting = (job for job in jobs(cleanup) if re.search(pattern, job[0]))
     for order in sys.stdin:
         if order.strip() == "next":
             call = None  # Its data is freed before the next job's is made.
@@ -122,4 +133,5 @@ def main(pattern):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with ExitStack() as stack:
+        main(sys.argv[1], stack)

@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import anndata
@@ -157,15 +158,12 @@ def part_same(folder, options):
     return {name: genes(source, memory_limit="64MB") == expected for name, source in sources.items()}
 
 
-def dask_times(options):
+@contextmanager
+def on_two_workers(X, count):
+    """X as a Dask array of `count` chunks, which are in the memory of a local cluster."""
     import dask.array as da
     from distributed import Client, LocalCluster, wait
 
-    tile, labels = make_tile(options)
-    copies = max(options.cells // 5 // options.tile, 2)
-    X, y = sparse.vstack([tile] * copies, format="csr"), np.tile(labels, copies)
-    settings = {"backend": options.backend}
-    local, own = timed(lambda: gpusel.select(X, y, n_threads=2, **settings), options.repeats + 1)
     with (
         LocalCluster(
             n_workers=2,
@@ -176,16 +174,24 @@ def dask_times(options):
         ) as cluster,
         Client(cluster) as client,
     ):
-        count, workers = min(options.chunks, X.shape[0]), list(client.nthreads())
-        bounds = np.linspace(0, X.shape[0], count + 1).astype(int)
+        workers, bounds = list(client.nthreads()), np.linspace(0, X.shape[0], count + 1).astype(int)
         graph = {
             ("cells", n, 0): client.scatter(
                 [X[bounds[n] : bounds[n + 1]]], workers=workers[n * 2 // count], hash=False
             )[0]
             for n in range(count)
         }
-        array = da.Array(graph, "cells", (tuple(np.diff(bounds).tolist()), (X.shape[1],)), meta=X[:0, :0])
         wait(list(graph.values()))
+        yield da.Array(graph, "cells", (tuple(np.diff(bounds).tolist()), (X.shape[1],)), meta=X[:0, :0])
+
+
+def dask_times(options):
+    tile, labels = make_tile(options)
+    copies = max(options.cells // 5 // options.tile, 2)
+    X, y = sparse.vstack([tile] * copies, format="csr"), np.tile(labels, copies)
+    settings, count = {"backend": options.backend}, min(options.chunks, X.shape[0])
+    local, own = timed(lambda: gpusel.select(X, y, n_threads=2, **settings), options.repeats + 1)
+    with on_two_workers(X, count) as array:
         remote, theirs = timed(lambda: gpusel.select(array, y, **settings), options.repeats + 1)
     found = {
         "cells": X.shape[0],

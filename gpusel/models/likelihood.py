@@ -121,7 +121,8 @@ def _narrowed(view: View, wanted: Mask, genes: Positions) -> tuple[View, Mask]:
     """
     source, size = view.matrix.source, 8 * int(wanted.sum()) * len(genes)
     as_stored = not view.steps and view.genes is None and not view.backend.on_gpu
-    if not (isinstance(source, DenseSource) and as_stored and 0 < size == view.backend.block_bytes(size)):
+    few = not wanted.all() and 0 < size == view.backend.block_bytes(size)
+    if not (isinstance(source, DenseSource) and as_stored and few):
         return view.take(genes), wanted
     values = source.block[np.ix_(wanted, genes)]
     return View(Matrix(DenseSource(values)), view.backend), wanted[wanted]
