@@ -10,7 +10,9 @@ from benchmarks.measuring import no_slower
 
 VERSION, COMMIT = "0.1.0", "4020258"
 ROOT = Path(__file__).parents[1]
-TURNS = 3
+TURNS, LONG_TURNS = 7, 3
+"""The turns of each version, and those of a job that takes over `LONG` seconds."""
+LONG = 5
 NOISE = 1.05
 """The ratio up to which two versions count as equally fast."""
 
@@ -36,7 +38,9 @@ def beside(source, pattern=""):
         _start(source, folder, pattern) as theirs,
     ):
         while (job := _ask(ours, "next")) and _ask(theirs, "next"):
-            turns = [[float(_ask(side, "time")) for side in (ours, theirs)] for _ in range(TURNS)]
+            turns = []
+            while len(turns) < (LONG_TURNS if turns and min(turns[-1]) > LONG else TURNS):
+                turns.append([float(_ask(side, "time")) for side in (ours, theirs)])
             yield no_slower(job, VERSION, NOISE, *map(min, zip(*turns, strict=True)))
     assert not ours.returncode and not theirs.returncode
 

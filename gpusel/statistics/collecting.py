@@ -108,14 +108,10 @@ def as_moments(
         for nth, (stratum, totals) in enumerate(zip(strata, map(over_classes, found), strict=True)):
             sizes = xp.asarray(stratum.groups.sizes[:, None].astype(np.float64))
             by_gene = totals["low"], xp.asarray(span[nth]), totals["origin"]
-            tables = (
-                totals["sums"][0],
-                totals["sums"][1],
-                totals["nonzero"],
-                totals["total"],
-                totals["detected"],
+            by_class = totals["sums"][0], totals["sums"][1], totals["nonzero"]
+            stats = Statistics(
+                stratum.groups.size, sizes, *by_gene, *by_class, totals["total"], totals["detected"]
             )
-            stats = Statistics(stratum.groups.size, sizes, *by_gene, *tables)
             by_batch = totals.get("batch_sums") if sound else None  # They are about the first shifts.
             result.append(Moments(stratum, stats, low[nth], high[nth], by_batch))
         return result if sound else _mended(view, result, odd, tiny)

@@ -137,9 +137,8 @@ def take_samples(block: Block, rows: Array) -> Block:
         from scipy.sparse import csr_array
 
         # It would convert every index of the block, unless `indptr` has their type.
-        indptr = block.indptr.astype(
-            np.result_type(block.indices, np.min_scalar_type(-block.size - 1)), copy=False
-        )
+        kind = np.result_type(block.indices, np.min_scalar_type(-block.size - 1))
+        indptr = block.indptr.astype(kind, copy=False)
         taken = csr_array((block.data, block.indices, indptr), block.shape)[rows]
         return block.holding(taken.data, taken.indices, taken.indptr)
     return take_genes(block.T, namespace(values_of(block)).asarray(rows)).T

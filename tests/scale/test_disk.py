@@ -138,3 +138,9 @@ def test_read_backed_cell_ranger(tmp_path):
         file["matrix/features/id"] = file["matrix/features/name"] = [f"g{n}" for n in range(60)]
         file["matrix/features/feature_type"] = ["Gene Expression" if g else "Antibody Capture" for g in genes]
     assert_same(gpusel.read(path, backed=True), X[:, genes], y, memory_limit=SMALL)
+
+
+def test_a_sparse_file_with_no_stored_values(tmp_path):
+    annotated(sparse.csr_matrix((6, 4), dtype=np.float32)).write_h5ad(tmp_path / "x.h5ad")
+    data = gpusel.read(tmp_path / "x.h5ad", backed=True, label_column=False)
+    assert not gpusel.score(data, [0, 1] * 3, methods="pearson")["pearson"].any()

@@ -17,6 +17,7 @@ from gpusel_kernels.threads import parallel, spans
 
 _PEAKS = 256
 _BAND = 2**19
+"""How many scores the host searches at a time."""
 
 Side: TypeAlias = tuple[Array, int]
 """A table of shape (classes, genes), and the sign that makes its rows ranked lists."""

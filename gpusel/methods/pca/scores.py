@@ -124,9 +124,8 @@ class Loadings(Ranking):
         # A tall matrix has a square one with the same V(k), so the search need not read X.
         factor = gene_factor(*eigenpairs(columns.gram())) if self._factor is None else self._factor
         backend = self._backend if on_device(factor) else Backend("numpy", self._backend.threads)
-        return best_size(
-            ScaledGenes.uncentred(View(Matrix(DenseSource(factor)), backend), lengths), order, omega
-        )
+        square = View(Matrix(DenseSource(factor)), backend)
+        return best_size(ScaledGenes.uncentred(square, lengths), order, omega)
 
 
 _OPTIONS: dict[str, Callable[[Any], object]] = {
