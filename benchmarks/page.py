@@ -102,7 +102,8 @@ def _beside_release(section):
     rows = section["rows"]
     lines = [
         f"Of {len(rows)} jobs that both versions can do, {sum(row.met for row in rows)} take no longer, to within "
-        f"{rows[0].target - 1:.0%}. The median takes {median(row.value for row in rows):.2f} times as long.\n"
+        f"{rows[0].target - 1:.0%}. The median takes {median(row.value for row in rows):.2f} times as long. "
+        "A single job's ratio can move by a quarter from run to run.\n"
     ]
     for text, slower in _by_cause({"release": section}).items():
         extra = max(row.seconds - row.other_seconds for row in slower)
