@@ -144,3 +144,11 @@ def test_a_sparse_file_with_no_stored_values(tmp_path):
     annotated(sparse.csr_matrix((6, 4), dtype=np.float32)).write_h5ad(tmp_path / "x.h5ad")
     data = gpusel.read(tmp_path / "x.h5ad", backed=True, label_column=False)
     assert not gpusel.score(data, [0, 1] * 3, methods="pearson")["pearson"].any()
+
+
+@pytest.mark.parametrize("dtype", [">f4", "f2", "?", ">i2"])
+def test_hdf5_blocks_keep_any_type(dtype, tmp_path):
+    values = counts(40, 30)[0].astype(dtype)
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        block = hdf5_store(file.create_dataset("X", data=values)).read(slice(5, 30), slice(2, 20))
+    np.testing.assert_array_equal(block, values[5:30, 2:20], strict=True)

@@ -85,7 +85,8 @@ class _HDF5(Store):
         # Every view of the block refers to `flat`, so the memory comes back only when the last is gone.
         flat = np.frombuffer(memory.data, self.dtype, prod(shape))
         weakref.finalize(flat, self._spare.append, memory)
-        self.array.read_direct(flat.reshape(shape), spans)
+        if flat.size:  # Older versions of h5py divide by the size.
+            self.array.read_direct(flat.reshape(shape), spans)
         return flat.reshape(shape)
 
 
