@@ -72,7 +72,8 @@ def drawn_rows(groups: Groups) -> Positions:
         return groups.rows
     quotas = np.maximum(np.ceil(DRAWN_SAMPLES * class_weights(groups.sizes)), _FEWEST_OF_A_CLASS)
     random, drawn = np.random.default_rng(0), []
-    for quota, members in zip(quotas, np.split(groups.order, groups.starts[1:-1]), strict=True):
+    for code, quota in enumerate(quotas):
+        members = groups.members(code)
         drawn.append(random.choice(members, min(int(quota), len(members)), replace=False))
     return np.sort(np.concatenate(drawn))
 

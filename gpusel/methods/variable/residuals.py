@@ -16,10 +16,11 @@ from gpusel.engine.job import SAMPLES, Job, Output, Partial, Tile, Totals
 from gpusel.engine.steps import Step, apply
 from gpusel.engine.view import View
 from gpusel.methods.variable.moments import BatchMoments, by_batch
-from gpusel.statistics.jobs import MomentsJob, SampleTotalsJob
+from gpusel.statistics.jobs import MomentsJob
+from gpusel.statistics.scale import Samples
 from gpusel.types import Floats
 from gpusel_kernels.arrays import namespace, to_host
-from gpusel_kernels.blocks import densify
+from gpusel_kernels.blocks import densify, spread
 from gpusel_kernels.groups import Groups
 from gpusel_kernels.threads import parallel, spans
 
@@ -42,13 +43,14 @@ def residual_variances(
 ) -> Floats:
     """The scores, of shape (batches, genes). `clips` has each batch's bound, and `depths` each sample's total."""
     if depths is None:
-        depths = to_host(view.reduce(SampleTotalsJob())["total"])
+        depths = Samples.in_view(view).total
     shares = moments.totals / np.maximum(moments.totals.sum(axis=1, keepdims=True), _TINY)
     residuals, sparse = _Residuals(batches, depths, shares, theta, clips), view.matrix.source.sparse
     sums = to_host(view.reduce(_ResidualsJob(residuals, sparse))["sums"])
     if sparse:
         with view.backend.activate():
-            for batch, rows in enumerate(np.split(batches.order, batches.starts[1:-1])):
+            for batch in range(batches.n_classes):
+                rows = batches.members(batch)
                 sums[:, batch] += _sums_of_zeros(
                     depths[rows], shares[batch], theta, clips[batch], view.backend
                 )
@@ -77,7 +79,7 @@ class _Residuals(Step):
         values /= xp.sqrt(mu, out=mu)
         clip = self.clips[0]
         if (self.clips != clip).any():
-            clip = tile.spread(self.clips[self.batches.codes], SAMPLES)
+            clip = spread(tile.block, xp.asarray(self.clips[self.batches.codes[tile.window.rows]]), SAMPLES)
         xp.clip(values, -clip, clip, out=values)
 
 
