@@ -17,10 +17,10 @@ NOISE = 1.05
 """The ratio up to which two versions count as equally fast."""
 
 
-def _start(source, folder, pattern):
+def _start(source, folder):
     """A process that runs the jobs with the gpusel under `source`."""
     path = os.pathsep.join(map(str, [source, source / "kernels", ROOT]))
-    command = [sys.executable, "-m", "benchmarks.release_jobs", pattern]
+    command = [sys.executable, "-m", "benchmarks.release_jobs"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     return subprocess.Popen(command, cwd=folder, env=os.environ | {"PYTHONPATH": path}, **pipes)
 
@@ -30,12 +30,12 @@ def _ask(process, order):
     return process.stdout.readline().strip()
 
 
-def beside(source, pattern=""):
-    """A row for each job whose name matches. The two processes take turns, and one waits while the other works."""
+def beside(source):
+    """A row for each job. The two processes take turns, and one waits while the other works."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        _start(ROOT, folder, pattern) as ours,
-        _start(source, folder, pattern) as theirs,
+        _start(ROOT, folder) as ours,
+        _start(source, folder) as theirs,
     ):
         while (job := _ask(ours, "next")) and _ask(theirs, "next"):
             turns = []

@@ -4,10 +4,8 @@ As a program it takes orders on stdin: "next" names the next job, and "time" giv
 Files go in the working folder, which the two versions share.
 """
 
-import re
 import subprocess
 import sys
-import time
 import warnings
 from contextlib import ExitStack
 from functools import cache, partial
@@ -18,6 +16,7 @@ import numpy as np
 
 import gpusel
 from benchmarks.layouts import VARIANTS
+from benchmarks.measuring import race
 from benchmarks.scale import on_two_workers, write_tiled
 from benchmarks.test_reading import write_table
 from gpusel.bench.peers import annotated
@@ -108,20 +107,11 @@ def jobs(cleanup):
     yield "two Dask workers, 200,000 cells", partial(_on_dask, cleanup)
 
 
-def _best(call):
-    taken = []
-    while sum(taken) < _TURN_SECONDS:
-        start = time.perf_counter()
-        call()
-        taken.append(time.perf_counter() - start)
-    return min(taken)
-
-
-def main(pattern, cleanup):
+def main(cleanup):
     warnings.simplefilter("ignore")
     # Until glibc has seen a block this large freed, chance decides whether it keeps freed memory for the next call.
     np.empty(30 * 2**20, np.uint8)
-    waiting = (job for job in jobs(cleanup) if re.search(pattern, job[0]))
+    waiting = jobs(cleanup)
     for order in sys.stdin:
         if order.strip() == "next":
             call = None  # Its data is freed before the next job's is made.
@@ -129,9 +119,9 @@ def main(pattern, cleanup):
             call = set_up()
             print(name, flush=True)
         else:
-            print(_best(call), flush=True)
+            print(race({0: call}, _TURN_SECONDS, rounds=1, slow=_TURN_SECONDS)[0], flush=True)
 
 
 if __name__ == "__main__":
     with ExitStack() as stack:
-        main(sys.argv[1], stack)
+        main(stack)
