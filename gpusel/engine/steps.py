@@ -18,7 +18,7 @@ _PIECE = 2**16
 
 @dataclass(frozen=True)
 class Step:
-    """A change to each value. This plain one changes nothing, but a GPU reads float32 subnormals in its copy."""
+    """A change to each value."""
 
     by_gene: ClassVar[tuple[str, ...]] = ()
     """The fields whose last axis is the genes."""
@@ -117,6 +117,10 @@ class Rescale(Step):
     def __call__(self, tile: Tile) -> None:
         values = tile.values
         values *= tile.spread(self.factors, GENES)
+
+
+class Widen(Step):
+    """Changes nothing, but makes the exact float64 copy in which a GPU can read float32 subnormals."""
 
 
 def apply(steps: Sequence[Step], tile: Tile, threads: int) -> Tile:

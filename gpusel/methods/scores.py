@@ -125,8 +125,11 @@ class Scores(Mapping[str, Floats]):
         options = {name: value for name, value in options.items() if value is not None}
         check_options([registry()[method]], options)
         filters = Filters(max_fdr, min_log2_fold_change, min_detected)
-        request = replace(self._request, k=k, direction=direction, filters=filters, picking=True)
-        return self.picked(method, replace(request, options={**request.options, **options}))
+        options = {**self._request.options, **options}
+        request = replace(
+            self._request, k=k, direction=direction, filters=filters, options=options, picking=True
+        )
+        return self.picked(method, request)
 
     def picked(self, method: str | None = None, request: Request | None = None) -> Selection:
         """The selection for a request, by default the one that these scores were made for."""

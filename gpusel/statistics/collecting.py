@@ -184,10 +184,7 @@ def further(view: View, strata: Sequence[Moments], need: Need, n_regions: int) -
 
 def completed(moments: Moments, fields: dict[str, Any]) -> Statistics:
     """A stratum's statistics, with the fields that `further` found and with its contrast."""
-    reference = moments.stratum.reference
-    if reference is None and not fields:
-        return moments.stats
-    return replace(moments.stats, contrast=Contrast(reference), **fields)
+    return replace(moments.stats, contrast=Contrast(moments.stratum.reference), **fields)
 
 
 def _edges(low: Floats, high: Floats, cuts: dict[str, int]) -> Floats:

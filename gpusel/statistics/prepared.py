@@ -166,8 +166,7 @@ class Prepared(Data):
     def _collected(self, need: Need, n_regions: int) -> Statistics:
         """Each need's fields are kept apart, as other combinations of needs may ask for them again."""
         moments = self.values.moments
-        if self.design.reference is not None:
-            moments = replace(moments, stratum=replace(moments.stratum, reference=self.design.reference))
+        moments = replace(moments, stratum=replace(moments.stratum, reference=self.design.reference))
         keys = {flag: (flag, n_regions * (flag == Need.REGIONS)) for flag in need}
         if lacking := [flag for flag, key in keys.items() if key not in self._held]:
             (found,) = further(self.view, [moments], Need(sum(flag.value for flag in lacking)), n_regions)

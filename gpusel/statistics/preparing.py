@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from numbers import Real
 from typing import NoReturn
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from gpusel.checks import one_of
 from gpusel.engine.job import GENES, SAMPLES, Job, Totals
-from gpusel.engine.steps import Fill, LogNormalize, Step
+from gpusel.engine.steps import Fill, LogNormalize, Widen
 from gpusel.engine.view import View
 from gpusel.errors import InputError, Name, Option, Part, X
 from gpusel.inputs.labels import Labels
@@ -137,19 +138,16 @@ def _surveyed(
         means = np.where(missing > 0, (low + high) / 2, means)
         nonzero = np.where(missing > 0, groups.size - (low == 0), nonzero)
 
+    @cache
     def surveyed() -> Samples:
-        nonlocal samples
-        samples = samples or Samples.in_view(raw)
-        return samples
-
-    checks_samples = samples is not None
+        return samples or Samples.in_view(raw)
 
     zeros = 1 - int(nonzero.sum()) / (groups.size * len(nonzero))
     scale = judge(low, high, means, zeros, bool(gaps), lambda: surveyed().total[groups.rows])
     if how.log_base is not None and scale != "abundances" and high.max() <= LARGEST_LOG:
         scale = "logarithms" if how.log_base else "linear"
     normalize = auto and scale == "abundances"
-    if auto and (checks_samples or normalize or high.max() > LARGEST_LOG):
+    if auto and (samples or normalize or high.max() > LARGEST_LOG):
         require_one_scale(surveyed(), groups.rows, raw.matrix)
     return raw, found, by_gene, Survey(scale, surveyed() if normalize else None)
 
@@ -192,7 +190,7 @@ def _checked(
     by_gene = dict(zip(own, all_to_host(*own.values()), strict=True))
     huge, holed = (by_gene["low"] < -LARGEST) | (by_gene["high"] > LARGEST), by_gene["missing"] > 0
     if by_gene["flushed"].any():
-        return _checked(view.then(Step()), groups, jobs, allow_nan)
+        return _checked(view.then(Widen()), groups, jobs, allow_nan)
     if huge.any():
         advice = f"Values must be finite, and at most {LARGEST:g} in magnitude."
         _refuse(view, groups, huge, lambda values: np.abs(values) > LARGEST, advice)

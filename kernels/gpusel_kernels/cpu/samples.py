@@ -39,7 +39,7 @@ _WINDOW = 8
 def samples(block: Block, out: SampleTotals, threads: int) -> None:
     n_samples, n_genes = block.shape
     like, totals = np.empty(0, dtype=comparison_type(block.dtype)), tuple(out)
-    spans = shares(n_samples, worthwhile(threads, block.size, dense=True))
+    spans = shares(n_samples, worthwhile(threads, block.size, dense=not isinstance(block, Sparse)))
     if isinstance(block, Sparse):
         x, indices, indptr = parts(block)
         if block.by_gene:

@@ -10,6 +10,9 @@ from gpusel_kernels.numpy.pieces import PIECE, column_counts, line_spans
 from gpusel_kernels.protocol import SampleTotals
 from gpusel_kernels.threads import parallel, spans
 
+_LONG_ROW = 1000
+"""From this many genes on, counting each row in a call of its own is quicker than adding them up together."""
+
 
 def samples(block: Block, out: SampleTotals, threads: int) -> None:
     (n_samples, n_genes), by_gene = block.shape, stored_by_gene(block)
@@ -20,7 +23,8 @@ def samples(block: Block, out: SampleTotals, threads: int) -> None:
         assert not isinstance(block, Sparse)
         for fold, total, terms in _terms(block[rows, genes], out):
             if terms.dtype == bool:
-                own = column_counts(terms.T) if by_gene or n_genes < 1000 else [*map(np.count_nonzero, terms)]
+                long_rows = not by_gene and n_genes >= _LONG_ROW
+                own = [*map(np.count_nonzero, terms)] if long_rows else column_counts(terms.T)
             else:
                 own = fold.reduce(terms, axis=1, dtype=total.dtype if fold is np.add else None)
             fold(total[rows], own, out=total[rows])
